@@ -1,0 +1,181 @@
+// Package config reads and validates hookmedic.yaml. Every mistake is reported with its line.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+const (
+	maxFileBytes = 8 << 20
+	maxGroupWait = 30 * time.Second
+)
+
+// Config is a validated config.
+type Config struct {
+	// Database is a file's path or a PostgreSQL URL, which may hold a password.
+	Database secret.Value
+	Listen   string
+	Sources  []*Source
+	Alerts   []Alert
+	// GroupWait is how long related problems are gathered before the first alert. A shorter wait
+	// splits one outage into an alert and updates; a longer one delays the page.
+	GroupWait time.Duration
+	Delivery  Delivery
+}
+
+// Delivery tunes the sender.
+type Delivery struct {
+	// Retries are the waits after each failed attempt. The last one repeats.
+	Retries []time.Duration `key:"retries"`
+	// GiveUpAfter counts from the first attempt. A short span turns a weekend outage into manual work.
+	GiveUpAfter time.Duration `key:"give_up_after"`
+	// Timeout is how long one attempt may take. Below the receiver's own pace it causes repeats.
+	Timeout time.Duration `key:"timeout"`
+	// KeepBodies counts from a delivery's success. Bodies hold personal data.
+	KeepBodies time.Duration `key:"keep_bodies"`
+}
+
+// Load reads the config at path. Environment is in the form of os.Environ.
+func Load(path string, providers []provider.Type, environment []string) (*Config, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("there is no config at %s; write one, or name it with --config", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes+1), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, err
+	}
+	if read, _ := file.Seek(0, io.SeekCurrent); max(read, int64(len(content))) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	config, err := Parse(string(content), dir, providers, environment)
+	if at, ok := errors.AsType[*lineError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", path, at.line, err)
+	}
+	return config, err
+}
+
+// Parse reads a config's text. Its relative paths start at dir.
+func Parse(source, dir string, providers []provider.Type, environment []string) (*Config, error) {
+	root, err := parse(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source))
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{dir: dir, env: map[string]string{}}
+	for _, entry := range environment {
+		name, value, _ := strings.Cut(entry, "=")
+		d.env[name] = value
+	}
+	root.key = "the config"
+	top := struct {
+		Database  secret.Value  `key:"database"`
+		Listen    string        `key:"listen"`
+		Schedule  string        `key:"schedule"`
+		Sources   []node        `key:"sources"`
+		Alerts    []node        `key:"alerts"`
+		GroupWait time.Duration `key:"group_wait"`
+		Delivery  Delivery      `key:"delivery"`
+	}{GroupWait: 10 * time.Second, Delivery: DefaultDelivery()}
+	if err := d.fill(root, &top); err != nil {
+		return nil, err
+	}
+	config := &Config{Listen: top.Listen, GroupWait: top.GroupWait, Delivery: top.Delivery}
+	if err := config.validate(root); err != nil {
+		return nil, err
+	}
+	tempDir, err := config.locateDatabase(d, top.Database)
+	if err != nil {
+		return nil, root.child("database").errorf("%v", err)
+	}
+	schedule, err := parseSchedule(root, cmp.Or(top.Schedule, "@every 1m"), Schedule{})
+	if err != nil {
+		return nil, err
+	}
+	if len(top.Sources) == 0 {
+		return nil, root.child("sources").errorf("sources is missing or empty: declare at least one")
+	}
+	if config.Sources, err = d.sources(top.Sources, providers, schedule, tempDir); err != nil {
+		return nil, err
+	}
+	config.Alerts, err = d.alerts(top.Alerts)
+	return config, err
+}
+
+// DefaultDelivery is more patient than most senders, since a bad deploy can outlast their retries.
+func DefaultDelivery() Delivery {
+	return Delivery{
+		Retries: []time.Duration{
+			3 * time.Second, 18 * time.Second, 83 * time.Second,
+			4 * time.Minute, 10 * time.Minute, 30 * time.Minute, 2 * time.Hour, 12 * time.Hour,
+		},
+		GiveUpAfter: 7 * 24 * time.Hour,
+		Timeout:     10 * time.Second,
+		KeepBodies:  45 * 24 * time.Hour,
+	}
+}
+
+func (c *Config) validate(root node) error {
+	if c.Listen != "" {
+		if host, _, err := net.SplitHostPort(c.Listen); err != nil || !apiclient.IsLoopback(host) {
+			return root.child("listen").errorf("listen must be a loopback address with a port, such as 127.0.0.1:8370")
+		}
+	}
+	if c.GroupWait > maxGroupWait {
+		return root.child("group_wait").errorf("group_wait can be %s at most", maxGroupWait)
+	}
+	delivery := root.child("delivery")
+	if len(c.Delivery.Retries) == 0 {
+		return delivery.child("retries").errorf("retries needs at least one wait")
+	}
+	for _, pause := range c.Delivery.Retries {
+		if pause <= 0 {
+			return delivery.child("retries").errorf("each of retries must be longer than 0")
+		}
+	}
+	if c.Delivery.Timeout <= 0 {
+		return delivery.child("timeout").errorf("timeout must be longer than 0")
+	}
+	return nil
+}
+
+// locateDatabase also picks the directory for downloads: the system's may be held in memory.
+func (c *Config) locateDatabase(d *decoder, given secret.Value) (tempDir string, err error) {
+	location, err := given.Or(secret.Text("hookmedic.db")).Reveal()
+	switch {
+	case err != nil:
+		return "", err
+	case store.IsPostgres(location):
+		tempDir = os.TempDir()
+	case strings.Contains(location, "://") || strings.Contains(location, "=") || location == ":memory:":
+		return "", errors.New("database must be a file's path or a postgres:// URL")
+	default:
+		location = d.path(location)
+		tempDir = filepath.Dir(location)
+	}
+	c.Database = secret.Text(location)
+	return tempDir, nil
+}

@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// Reader is a DB or a Tx. A slice argument fills an "IN (?)", and must not be empty.
+type Reader interface {
+	Get(ctx context.Context, into any, query string, args ...any) error
+	Find(ctx context.Context, into any, query string, args ...any) (bool, error)
+	Select(ctx context.Context, into any, query string, args ...any) error
+}
+
+// Writer is a DB, or a lease that fences the writes made through it.
+type Writer interface {
+	Tx(ctx context.Context, work func(*Tx) error) error
+}
+
+type queries struct{ conn sqlx.ExtContext }
+
+func (q queries) bind(query string, args []any, run func(string, []any) error) error {
+	query, args, err := sqlx.In(query, args...)
+	if err == nil {
+		err = run(q.conn.Rebind(query), args)
+	}
+	if err != nil {
+		return fmt.Errorf("database: %w", err)
+	}
+	return nil
+}
+
+// Get reads the one row that query returns.
+func (q queries) Get(ctx context.Context, into any, query string, args ...any) error {
+	return q.bind(query, args, func(query string, args []any) error {
+		return sqlx.GetContext(ctx, q.conn, into, query, args...)
+	})
+}
+
+// Find is Get for a row that may not exist.
+func (q queries) Find(ctx context.Context, into any, query string, args ...any) (bool, error) {
+	err := q.Get(ctx, into, query, args...)
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Select reads all rows into a slice.
+func (q queries) Select(ctx context.Context, into any, query string, args ...any) error {
+	return q.bind(query, args, func(query string, args []any) error {
+		return sqlx.SelectContext(ctx, q.conn, into, query, args...)
+	})
+}
+
+// Tx is a write transaction.
+type Tx struct {
+	queries
+	// Now is the time at which it began.
+	Now time.Time
+	tx  *sqlx.Tx
+}
+
+// Tx runs work in a transaction, and commits it durably unless work fails.
+func (db *DB) Tx(ctx context.Context, work func(*Tx) error) error {
+	tx, err := db.writer.BeginTxx(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("database: %w", err)
+	}
+	defer func() { _ = tx.Rollback() }() // It fails only after a commit, or with the connection.
+	if err := work(&Tx{queries: queries{tx}, Now: db.Now(), tx: tx}); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("database: commit: %w", err)
+	}
+	return nil
+}
+
+// Exec runs a statement.
+func (t *Tx) Exec(ctx context.Context, query string, args ...any) error {
+	_, err := t.Change(ctx, query, args...)
+	return err
+}
+
+// Change runs a statement and returns the number of rows that it changed.
+func (t *Tx) Change(ctx context.Context, query string, args ...any) (changed int, err error) {
+	err = t.bind(query, args, func(query string, args []any) error {
+		result, err := t.tx.ExecContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		count, err := result.RowsAffected()
+		changed = int(count)
+		return err
+	})
+	return changed, err
+}
+
+// Insert runs an INSERT for many rows. The statement has "VALUES ?" where they go.
+func (t *Tx) Insert(ctx context.Context, statement string, rows [][]any) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	// PostgreSQL pays for each round trip; SQLite pays for each placeholder that it compiles.
+	perStatement := 8
+	if t.tx.DriverName() == "postgres" {
+		perStatement = 250
+	}
+	tuple := ",(?" + strings.Repeat(",?", len(rows[0])-1) + ")"
+	var prepared *sql.Stmt
+	var args []any
+	for chunk := range slices.Chunk(rows, perStatement) {
+		var err error
+		if prepared == nil || len(chunk) < perStatement {
+			query := strings.Replace(statement, "VALUES ?", "VALUES "+strings.Repeat(tuple, len(chunk))[1:], 1)
+			// The transaction closes its statements when it ends.
+			if prepared, err = t.tx.PrepareContext(ctx, t.tx.Rebind(query)); err != nil {
+				return fmt.Errorf("database: %w", err)
+			}
+		}
+		args = args[:0]
+		for _, row := range chunk {
+			args = append(args, row...)
+		}
+		// The transaction already ends with ctx; watching it here would cost a goroutine a statement.
+		if _, err = prepared.ExecContext(context.WithoutCancel(ctx), args...); err != nil {
+			return fmt.Errorf("database: %w", err)
+		}
+	}
+	return nil
+}
+
+// Count adds n to a named counter and returns the new value. Other transactions that touch the
+// counter wait for this one, so it also serves as a lock.
+func (t *Tx) Count(ctx context.Context, name string, n int) (value int64, err error) {
+	err = t.Get(ctx, &value, `UPDATE counters SET value = value + ? WHERE name = ? RETURNING value`, n, name)
+	return value, err
+}

@@ -1,0 +1,132 @@
+// Package store owns connections, transactions, the differences between SQLite and PostgreSQL,
+// and migrations. Each stage owns its own SQL, written once with ? placeholders.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	_ "github.com/lib/pq"  // registers "postgres"
+	_ "modernc.org/sqlite" // registers "sqlite"
+
+	"github.com/hookmedic/hookmedic/internal/secret"
+)
+
+// DB is an open, migrated database. Its own query methods read; writes go through Tx.
+type DB struct {
+	queries
+	// Now is the clock of everything but leases.
+	Now func() time.Time
+
+	writer, reader *sqlx.DB
+	lockDir        string
+}
+
+// IsPostgres reports whether location is a PostgreSQL URL rather than a file.
+func IsPostgres(location string) bool {
+	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
+}
+
+// Open opens the SQLite file or PostgreSQL URL at location, and brings its schema up to date.
+func Open(ctx context.Context, location string) (*DB, error) {
+	db := &DB{Now: time.Now}
+	connect, label := db.connectSQLite, location
+	if IsPostgres(location) {
+		connect, label = db.connectPostgres, "on PostgreSQL"
+	}
+	err := connect(location)
+	if err == nil {
+		db.queries = queries{db.reader}
+		err = db.migrate(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open database %s: %w", label, secret.WithoutURL(err)), db.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) connectPostgres(location string) error {
+	address, err := url.Parse(location)
+	if err != nil {
+		return errors.New("the URL cannot be read; percent-encode special characters in the password")
+	}
+	if query := address.Query(); !query.Has("connect_timeout") {
+		query.Set("connect_timeout", "10")
+		address.RawQuery = query.Encode()
+	}
+	if db.writer, err = sqlx.Open("postgres", address.String()); err != nil {
+		return err
+	}
+	db.writer.SetMaxOpenConns(10)
+	db.writer.SetMaxIdleConns(10)
+	db.reader = db.writer
+	return nil
+}
+
+func (db *DB) connectSQLite(path string) error {
+	// SQLite would create the file readable by all. Its side files take the mode of this one.
+	// An existing file is left alone: closing any descriptor drops this process's locks on it.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err == nil {
+		err = file.Close()
+	} else if errors.Is(err, os.ErrExist) {
+		err = nil
+	}
+	if err != nil {
+		return err
+	}
+	// Every process must find the same lock directory, by whatever path it came.
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return err
+	}
+	db.lockDir = path + ".locks"
+	if err := os.MkdirAll(db.lockDir, 0o700); err != nil {
+		return err
+	}
+	address := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(60000)"
+	db.writer, err = sqlx.Open("sqlite", address+"&_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"+
+		"&_pragma=foreign_keys(1)&_pragma=secure_delete(FAST)&_pragma=cache_size(-8192)"+
+		"&_pragma=wal_autocheckpoint(4000)&_pragma=journal_size_limit(67108864)")
+	if err != nil {
+		return err
+	}
+	// Writers queue here instead of polling SQLite's lock.
+	db.writer.SetMaxOpenConns(1)
+	if db.reader, err = sqlx.Open("sqlite", address+"&_pragma=query_only(1)"); err != nil {
+		return err
+	}
+	db.reader.SetMaxOpenConns(4)
+	db.reader.SetMaxIdleConns(4)
+	return nil
+}
+
+// LockDir is where the processes that share a SQLite file keep lock files. It is "" on PostgreSQL.
+func (db *DB) LockDir() string { return db.lockDir }
+
+func (db *DB) postgres() bool { return db.lockDir == "" }
+
+// ClockSQL is an expression for the database's own time in Unix milliseconds.
+func (db *DB) ClockSQL() string {
+	if db.postgres() {
+		return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
+	}
+	return "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
+}
+
+// Close closes the connections.
+func (db *DB) Close() error {
+	var errs []error
+	for _, pool := range []*sqlx.DB{db.reader, db.writer} {
+		if pool != nil {
+			errs = append(errs, pool.Close())
+		}
+	}
+	return errors.Join(errs...)
+}

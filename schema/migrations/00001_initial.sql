@@ -1,0 +1,225 @@
+-- Times are Unix milliseconds, and 0 is "never". Providers' ids are text.
+
+CREATE TABLE leases (
+    name       TEXT PRIMARY KEY,
+    holder     TEXT NOT NULL,
+    term       BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE counters (
+    name  TEXT PRIMARY KEY,
+    value BIGINT NOT NULL
+);
+INSERT INTO counters (name, value) VALUES ('deliveries', 0), ('catalog', 0);
+
+CREATE TABLE sources (
+    id               BIGSERIAL PRIMARY KEY,
+    name             TEXT NOT NULL,
+    provider         TEXT NOT NULL,
+    account          TEXT NOT NULL,
+    -- The app or user under which a declared hook was last seen.
+    seen_identity    TEXT NOT NULL DEFAULT '',
+    first_checked_at BIGINT NOT NULL DEFAULT 0,
+    checked_at       BIGINT NOT NULL DEFAULT 0,
+    check_failures   BIGINT NOT NULL DEFAULT 0,
+    check_error      TEXT NOT NULL DEFAULT ''
+);
+
+CREATE TABLE provider_state (
+    source_id BIGINT NOT NULL REFERENCES sources,
+    key       TEXT NOT NULL,
+    value     BYTEA NOT NULL,
+    PRIMARY KEY (source_id, key)
+);
+
+CREATE TABLE receivers (
+    id           BIGSERIAL PRIMARY KEY,
+    url          TEXT NOT NULL UNIQUE,
+    suspended_at BIGINT NOT NULL DEFAULT 0,
+    tried_at     BIGINT NOT NULL DEFAULT 0,
+    succeeded_at BIGINT NOT NULL DEFAULT 0,
+    -- Set from the Retry-After of a 429.
+    rest_until   BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE hooks (
+    id          BIGSERIAL PRIMARY KEY,
+    source_id   BIGINT NOT NULL REFERENCES sources,
+    receiver_id BIGINT NOT NULL REFERENCES receivers,
+    name        TEXT NOT NULL,
+    keys        TEXT NOT NULL,
+    up_at       BIGINT NOT NULL DEFAULT 0,
+    down_checks BIGINT NOT NULL DEFAULT 0,
+    probe_error TEXT NOT NULL DEFAULT '',
+    -- The status (401 or 410) for which deliveries are suspended, or 0.
+    refusal     BIGINT NOT NULL DEFAULT 0,
+    tried_at    BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX hooks_by_source ON hooks (source_id);
+
+CREATE TABLE subscriptions (
+    hook_id       BIGINT NOT NULL REFERENCES hooks,
+    key           TEXT NOT NULL,
+    live_id       TEXT NOT NULL,
+    -- The settings as last seen in good order, for re-creating and for rebuilding bodies.
+    settings      TEXT NOT NULL,
+    seen_at       BIGINT NOT NULL,
+    drift         TEXT NOT NULL,
+    drift_since   BIGINT NOT NULL,
+    -- Written before a repair is made. The streak counts repairs that did not last.
+    repaired_at   BIGINT NOT NULL,
+    repair_streak BIGINT NOT NULL,
+    issued_secret TEXT NOT NULL,
+    handover      TEXT NOT NULL,
+    PRIMARY KEY (hook_id, key)
+);
+
+-- What was observed, for verdicts: a subscription that was dead, or a receiver that was down.
+CREATE TABLE evidence (
+    id        BIGSERIAL PRIMARY KEY,
+    hook_id   BIGINT NOT NULL REFERENCES hooks,
+    kind      TEXT NOT NULL,
+    key       TEXT NOT NULL,
+    since     BIGINT NOT NULL,
+    until     BIGINT NOT NULL,
+    confirmed BOOLEAN NOT NULL
+);
+CREATE INDEX evidence_by_hook ON evidence (hook_id, kind, until);
+
+CREATE TABLE gaps (
+    id           BIGSERIAL PRIMARY KEY,
+    hook_id      BIGINT NOT NULL REFERENCES hooks,
+    key          TEXT NOT NULL,
+    cause        TEXT NOT NULL,
+    phase        TEXT NOT NULL,
+    since        BIGINT NOT NULL,
+    until        BIGINT NOT NULL,
+    undated      BOOLEAN NOT NULL,
+    -- When an operator vouched for the window.
+    typed_at     BIGINT NOT NULL,
+    send_all     BOOLEAN NOT NULL,
+    -- Deliveries up to this id are sent again.
+    again_up_to  BIGINT NOT NULL,
+    -- Raised by a change that voids a search under way.
+    revision     BIGINT NOT NULL DEFAULT 0,
+    settles_at   BIGINT NOT NULL DEFAULT 0,
+    deferred     BIGINT NOT NULL DEFAULT 0,
+    losses       TEXT NOT NULL DEFAULT '[]',
+    needs_review BOOLEAN NOT NULL DEFAULT FALSE
+);
+CREATE INDEX gaps_by_hook ON gaps (hook_id, phase);
+CREATE INDEX gaps_unfinished ON gaps (phase) WHERE phase <> 'done';
+CREATE INDEX gaps_to_review ON gaps (id) WHERE needs_review;
+
+-- The search under way at a source.
+CREATE TABLE searches (
+    source_id  BIGINT PRIMARY KEY REFERENCES sources,
+    id         TEXT NOT NULL,
+    plan       TEXT NOT NULL,
+    started_at BIGINT NOT NULL
+);
+
+CREATE TABLE deliveries (
+    id             BIGINT PRIMARY KEY,
+    hook_id        BIGINT NOT NULL,
+    key            TEXT NOT NULL,
+    event          TEXT NOT NULL,
+    event_id       TEXT NOT NULL,
+    record         TEXT NOT NULL,
+    kind           TEXT NOT NULL,
+    fidelity       TEXT NOT NULL,
+    happened_at    BIGINT NOT NULL,
+    version        BIGINT NOT NULL,
+    as_of          BIGINT NOT NULL,
+    state          TEXT NOT NULL,
+    hold           TEXT NOT NULL,
+    note           TEXT NOT NULL,
+    request_id     TEXT NOT NULL,
+    due_at         BIGINT NOT NULL,
+    -- The receiver's Retry-After, which nothing shortens.
+    not_before     BIGINT NOT NULL DEFAULT 0,
+    attempts       BIGINT NOT NULL DEFAULT 0,
+    first_tried_at BIGINT NOT NULL DEFAULT 0,
+    -- The last attempt, release or retry.
+    touched_at     BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX deliveries_due ON deliveries (hook_id, due_at, id) WHERE state = 'pending';
+CREATE INDEX deliveries_stuck ON deliveries (hook_id, state) WHERE state IN ('held', 'failed');
+CREATE INDEX deliveries_by_record ON deliveries (record, id);
+
+-- Apart from deliveries, so that an attempt does not rewrite a body, and a body can be pruned.
+CREATE TABLE messages (
+    delivery_id BIGINT PRIMARY KEY,
+    content     BYTEA NOT NULL
+);
+
+CREATE TABLE failed_attempts (
+    delivery_id BIGINT NOT NULL,
+    at          BIGINT NOT NULL,
+    number      BIGINT NOT NULL,
+    outcome     TEXT NOT NULL
+);
+CREATE INDEX failed_attempts_by_delivery ON failed_attempts (delivery_id);
+
+-- Every event ever queued for a hook. Several events may share a delivery. The record leads the
+-- key so that one record's events, and a batch of neighbouring records, lie together.
+CREATE TABLE ledger (
+    hook_id     BIGINT NOT NULL,
+    record      TEXT NOT NULL,
+    event_id    TEXT NOT NULL,
+    delivery_id BIGINT NOT NULL,
+    PRIMARY KEY (hook_id, record, event_id)
+) /* WITHOUT ROWID */;
+
+-- Overlapping gaps share deliveries, and each accounts for them.
+CREATE TABLE gap_deliveries (
+    gap_id      BIGINT NOT NULL,
+    delivery_id BIGINT NOT NULL,
+    -- Set if it had been delivered before this gap found it.
+    earlier     BOOLEAN NOT NULL,
+    PRIMARY KEY (gap_id, delivery_id)
+) /* WITHOUT ROWID */;
+
+CREATE TABLE incidents (
+    id          BIGSERIAL PRIMARY KEY,
+    uid         TEXT NOT NULL,
+    cause       TEXT NOT NULL,
+    revision    BIGINT NOT NULL,
+    opened_at   BIGINT NOT NULL,
+    resolved_at BIGINT NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX incidents_open ON incidents (cause) WHERE resolved_at = 0;
+
+CREATE TABLE problems (
+    id          BIGSERIAL PRIMARY KEY,
+    incident_id BIGINT NOT NULL REFERENCES incidents,
+    key         TEXT NOT NULL,
+    severity    TEXT NOT NULL,
+    title       TEXT NOT NULL,
+    detail      TEXT NOT NULL,
+    next_step   TEXT NOT NULL,
+    since       BIGINT NOT NULL,
+    outcome     TEXT NOT NULL DEFAULT '',
+    resolved_at BIGINT NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX problems_open ON problems (key) WHERE resolved_at = 0;
+CREATE INDEX problems_by_incident ON problems (incident_id);
+
+CREATE TABLE channels (
+    name     TEXT PRIMARY KEY,
+    added_at BIGINT NOT NULL
+);
+
+-- What a channel has been told about an incident. Written only after the message went out.
+CREATE TABLE notifications (
+    incident_id BIGINT NOT NULL REFERENCES incidents,
+    channel     TEXT NOT NULL,
+    revision    BIGINT NOT NULL,
+    closed      BOOLEAN NOT NULL,
+    thread      TEXT NOT NULL,
+    sent_at     BIGINT NOT NULL,
+    failures    BIGINT NOT NULL,
+    retry_at    BIGINT NOT NULL,
+    PRIMARY KEY (incident_id, channel)
+);
