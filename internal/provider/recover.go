@@ -56,7 +56,7 @@ type Sink interface {
 // Batch holds all of a record's events or none, in the order in which they are to be delivered.
 type Batch struct {
 	Events []Event
-	// AsOf is the earliest moment at which the bodies may have been read.
+	// AsOf is the earliest moment at which the bodies may have been read. Zero means just now.
 	AsOf time.Time
 	// State is the provider's cursors, journal and snapshots. A nil value deletes its key.
 	State map[string][]byte

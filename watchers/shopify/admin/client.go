@@ -1,0 +1,123 @@
+// Package admin reads and writes through Shopify's Admin GraphQL API.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/Khan/genqlient/graphql"
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+// Version is the API version that the queries are written for.
+const Version = "2026-10"
+
+// Client is one app's access to one shop. It implements graphql.Client.
+type Client struct {
+	api         apiclient.Client
+	bucket      bucket
+	warnVersion sync.Once
+}
+
+// NewClient returns a client for the shop at base.
+func NewClient(base *url.URL, tokens apiclient.Tokens) *Client {
+	return &Client{api: apiclient.Client{Base: base, Tokens: tokens, Authorise: func(header http.Header, token string) {
+		header.Set("X-Shopify-Access-Token", token)
+	}}}
+}
+
+// MakeRequest runs an operation. An answer with any error fails whole: partial data could pass
+// for a shorter list.
+func (c *Client) MakeRequest(ctx context.Context, request *graphql.Request, response *graphql.Response) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	records := max(1, int(gjson.GetBytes(body, "variables.ids.#").Int()))
+	return c.api.Do(ctx, apiclient.Request{
+		Method:     http.MethodPost,
+		Path:       "/admin/api/" + Version + "/graphql.json",
+		Body:       body,
+		Idempotent: !strings.HasPrefix(strings.TrimSpace(request.Query), "mutation"),
+		Pace:       func(ctx context.Context) error { return c.bucket.await(ctx, request.OpName, records) },
+		Read:       func(answer apiclient.Answer) error { return c.read(answer, request.OpName, records, response.Data) },
+	})
+}
+
+func (c *Client) read(answer apiclient.Answer, operation string, records int, into any) error {
+	if answer.Status != http.StatusOK {
+		return statusError(answer)
+	}
+	if served := answer.Header.Get("X-Shopify-API-Version"); served != "" && served != Version {
+		c.warnVersion.Do(func() {
+			slog.Warn("Shopify has retired this API version; upgrade hookmedic", "asked", Version, "served", served)
+		})
+	}
+	var envelope struct {
+		Data       json.RawMessage
+		Errors     json.RawMessage
+		Extensions struct{ Cost cost }
+	}
+	if json.Unmarshal(answer.Body, &envelope) != nil {
+		return provider.Errorf(provider.Transient, "Shopify's answer is not valid JSON (%d bytes of %q)", len(answer.Body), answer.Header.Get("Content-Type"))
+	}
+	c.bucket.observe(operation, records, envelope.Extensions.Cost)
+	if failures := gjson.ParseBytes(envelope.Errors).Array(); len(failures) > 0 {
+		return graphQLError(failures[0], envelope.Extensions.Cost)
+	}
+	if len(gjson.ParseBytes(envelope.Data).Map()) == 0 {
+		return provider.Errorf(provider.Transient, "Shopify's answer has no data")
+	}
+	if err := json.Unmarshal(envelope.Data, into); err != nil {
+		return provider.Errorf(provider.Permanent, "Shopify's answer has an unexpected shape: %v", err)
+	}
+	return nil
+}
+
+var statusHints = map[int]string{
+	http.StatusUnauthorized:    "the token is wrong or expired, or the app was uninstalled",
+	http.StatusPaymentRequired: "the shop is frozen for an unpaid bill",
+	http.StatusForbidden:       "check the app's IP allowlist, and whether it must use expiring tokens",
+	http.StatusNotFound:        "check the shop's name",
+	http.StatusLocked:          "the shop is locked",
+}
+
+func statusError(answer apiclient.Answer) error {
+	message := fmt.Sprintf("Shopify answered HTTP %d", answer.Status)
+	if failures := gjson.GetBytes(answer.Body, "errors").Array(); len(failures) > 0 {
+		message += " (" + errorText(failures[0]) + ")"
+	}
+	if hint := statusHints[answer.Status]; hint != "" {
+		message += ": " + hint
+	}
+	return apiclient.StatusError(answer.Status, answer.Header, message)
+}
+
+// errorText reads an error that is an object, as in GraphQL, or a plain string.
+func errorText(failure gjson.Result) string {
+	if message := failure.Get("message"); message.Exists() {
+		failure = message
+	}
+	return text.Cut(failure.String(), 300)
+}
+
+func graphQLError(failure gjson.Result, spent cost) error {
+	err := provider.Errorf(provider.Permanent, "Shopify says: %s", errorText(failure))
+	switch failure.Get("extensions.code").String() {
+	case "THROTTLED":
+		err.Class, err.RetryAfter = provider.Throttled, spent.refill()
+	case "INTERNAL_SERVER_ERROR", "TIMEOUT":
+		err.Class = provider.Transient
+	}
+	return err
+}

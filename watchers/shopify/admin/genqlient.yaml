@@ -1,0 +1,34 @@
+schema: ../../../.cache/shopify.graphql
+operations: ["*.graphql"]
+generated: generated.go
+package: admin
+optional: pointer
+
+bindings:
+  DateTime: {type: time.Time}
+  # Amounts and ids stay text: they do not fit a float64.
+  Decimal: {type: string}
+  UnsignedInt64: {type: string}
+  URL: {type: string}
+  JSON: {type: github.com/go-json-experiment/json/jsontext.Value}
+  # Enums that are only passed on.
+  CountryCode: {type: string}
+  CurrencyCode: {type: string}
+  CustomerState: {type: string}
+  FulfillmentDisplayStatus: {type: string}
+  OrderAdjustmentDiscrepancyReason: {type: string}
+  OrderCancelReason: {type: string}
+  OrderTransactionErrorCode: {type: string}
+  PaymentTermsType: {type: string}
+  RefundLineItemRestockType: {type: string}
+  ReturnStatus: {type: string}
+  TaxExemption: {type: string}
+  MoneyBag: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.MoneyBag}
+  MoneyV2: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Money}
+  PageInfo: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.PageInfo}
+  DiscountApplication: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Discount}
+  Location: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Reference}
+  OrderApp: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Reference}
+  PointOfSaleDevice: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Reference}
+  Product: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Reference}
+  StaffMember: {type: github.com/hookmedic/hookmedic/watchers/shopify/admin.Reference}

@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// Order is an order with its connections, from a bulk file or from a query.
+type Order struct {
+	OrderFields
+	Lines         []Line
+	ShippingLines []ShippingLine
+	Discounts     []Discount
+	Metafields    []Metafield
+
+	// The rest is filled by Client.Complete. The maps are keyed by fulfillment and refund id.
+	FulfilledLines   map[string][]FulfilledLine
+	RefundDetails    map[string]*RefundDetails
+	Returns          []Return
+	PaymentSchedules []PaymentSchedule
+	// Incomplete is set if a part of the order vanished between two reads, or could not be read whole.
+	Incomplete bool
+}
+
+// DecodeOrder reads one order's lines of a bulk file.
+func DecodeOrder(lines []byte) (*Order, error) {
+	order := &Order{}
+	for line := range bytes.Lines(lines) {
+		var err error
+		// Child lines do not name their connection, so each selects its type. The order does not.
+		switch typeOf(line) {
+		case "", "Order":
+			// An order that changes while the job runs may be exported again.
+			var fields OrderFields
+			if err = decode(line, &fields); !fields.UpdatedAt.Before(order.UpdatedAt) {
+				order.OrderFields = fields
+			}
+		case "LineItem":
+			err = decodeInto(line, &order.Lines, func(a, b *Line) bool { return a.Id == b.Id })
+		case "ShippingLine":
+			err = decodeInto(line, &order.ShippingLines, func(a, b *ShippingLine) bool { return a.Id != nil && b.Id != nil && *a.Id == *b.Id })
+		case "Metafield":
+			err = decodeInto(line, &order.Metafields, func(a, b *Metafield) bool { return a.Id == b.Id })
+		default:
+			err = decodeInto(line, &order.Discounts, func(a, b *Discount) bool { return a.Index == b.Index })
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return order, order.check()
+}
+
+func typeOf(line []byte) string { return gjson.GetBytes(line, "__typename").Str }
+
+func decode(line []byte, into any) error {
+	err := json.Unmarshal(line, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		// The library's text quotes the value, which may be personal.
+		return fmt.Errorf("%s has an unexpected type", semantic.JSONPointer)
+	}
+	return err
+}
+
+// decodeInto adds a child, or replaces an earlier copy of it.
+func decodeInto[T any](line []byte, children *[]T, same func(a, b *T) bool) error {
+	var child T
+	if err := decode(line, &child); err != nil {
+		return err
+	}
+	for i := range *children {
+		if same(&(*children)[i], &child) {
+			(*children)[i] = child
+			return nil
+		}
+	}
+	*children = append(*children, child)
+	return nil
+}
+
+// check refuses an order that could not be placed in time, rather than let it drop out of a window.
+func (o *Order) check() error {
+	if o.Id == "" {
+		return errors.New("it has children but no line of its own")
+	}
+	if o.CreatedAt.IsZero() || o.UpdatedAt.IsZero() {
+		return errors.New("it lacks createdAt or updatedAt")
+	}
+	// Allocations refer to discounts by position.
+	slices.SortFunc(o.Discounts, func(a, b Discount) int { return cmp.Compare(a.Index, b.Index) })
+	return nil
+}

@@ -1,0 +1,217 @@
+package payload
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
+)
+
+type refund struct {
+	ID                  jsontext.Value     `json:"id"`
+	AdminGraphqlAPIID   string             `json:"admin_graphql_api_id"`
+	CreatedAt           *string            `json:"created_at"`
+	Note                *string            `json:"note"`
+	OrderID             jsontext.Value     `json:"order_id"`
+	ProcessedAt         *string            `json:"processed_at"`
+	Restock             bool               `json:"restock"`
+	TotalDutiesSet      *moneySet          `json:"total_duties_set"`
+	UserID              jsontext.Value     `json:"user_id"`
+	Return              *reference         `json:"return"`
+	OrderAdjustments    []adjustment       `json:"order_adjustments"`
+	Transactions        []transaction      `json:"transactions"`
+	RefundLineItems     []refundedLine     `json:"refund_line_items"`
+	RefundShippingLines []refundedShipping `json:"refund_shipping_lines"`
+	Duties              []refundedDuty     `json:"duties"`
+}
+
+type reference struct {
+	ID                jsontext.Value `json:"id"`
+	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
+}
+
+type refundedDuty struct {
+	DutyID    jsontext.Value `json:"duty_id"`
+	AmountSet *moneySet      `json:"amount_set"`
+}
+
+func (b *builder) refund(r *admin.Refund) refund {
+	details := value(b.order.RefundDetails[r.Id])
+	body := refund{
+		ID:                  id(r.Id),
+		AdminGraphqlAPIID:   r.Id,
+		CreatedAt:           b.time(r.CreatedAt),
+		Note:                r.Note,
+		OrderID:             id(b.order.Id),
+		ProcessedAt:         b.time(&r.ProcessedAt),
+		Restock:             slices.ContainsFunc(details.RefundLineItems.Nodes, func(l admin.RefundedLine) bool { return l.Restocked }),
+		UserID:              idOf(r.StaffMember),
+		Transactions:        each(details.Transactions.Nodes, b.transaction),
+		RefundLineItems:     each(details.RefundLineItems.Nodes, b.refundedLine),
+		RefundShippingLines: each(details.RefundShippingLines.Nodes, b.refundedShipping),
+	}
+	if details.Return != nil {
+		body.Return = &reference{id(details.Return.Id), details.Return.Id}
+	}
+	var duties []admin.MoneyBag
+	for _, d := range r.Duties {
+		duties = append(duties, d.AmountSet)
+		body.Duties = append(body.Duties, refundedDuty{id(value(d.OriginalDuty).Id), set(&d.AmountSet)})
+	}
+	body.TotalDutiesSet = set(b.sum(duties))
+	for _, a := range details.OrderAdjustments.Nodes {
+		body.OrderAdjustments = append(body.OrderAdjustments, adjustment{
+			ID:           id(a.Id),
+			OrderID:      id(b.order.Id),
+			RefundID:     id(r.Id),
+			Kind:         "refund_discrepancy",
+			Reason:       optional(lower(value(a.Reason))),
+			Amount:       shopAmount(&a.AmountSet),
+			AmountSet:    set(&a.AmountSet),
+			TaxAmount:    shopAmount(&a.TaxAmountSet),
+			TaxAmountSet: set(&a.TaxAmountSet),
+		})
+	}
+	return body
+}
+
+type adjustment struct {
+	ID           jsontext.Value `json:"id"`
+	OrderID      jsontext.Value `json:"order_id"`
+	RefundID     jsontext.Value `json:"refund_id"`
+	Kind         string         `json:"kind"`
+	Reason       *string        `json:"reason"`
+	Amount       *string        `json:"amount"`
+	AmountSet    *moneySet      `json:"amount_set"`
+	TaxAmount    *string        `json:"tax_amount"`
+	TaxAmountSet *moneySet      `json:"tax_amount_set"`
+}
+
+type refundedLine struct {
+	ID          jsontext.Value `json:"id"`
+	LineItemID  jsontext.Value `json:"line_item_id"`
+	LocationID  jsontext.Value `json:"location_id"`
+	Quantity    int            `json:"quantity"`
+	RestockType string         `json:"restock_type"`
+	Subtotal    jsontext.Value `json:"subtotal"`
+	SubtotalSet *moneySet      `json:"subtotal_set"`
+	TotalTax    jsontext.Value `json:"total_tax"`
+	TotalTaxSet *moneySet      `json:"total_tax_set"`
+	LineItem    line           `json:"line_item"`
+}
+
+func (b *builder) refundedLine(l *admin.RefundedLine) refundedLine {
+	return refundedLine{
+		ID:          id(value(l.Id)),
+		LineItemID:  id(l.LineItem.Id),
+		LocationID:  idOf(l.Location),
+		Quantity:    l.Quantity,
+		RestockType: lower(l.RestockType),
+		Subtotal:    number(l.SubtotalSet.ShopMoney.Amount),
+		SubtotalSet: set(&l.SubtotalSet),
+		TotalTax:    number(l.TotalTaxSet.ShopMoney.Amount),
+		TotalTaxSet: set(&l.TotalTaxSet),
+		LineItem:    b.lineByID(l.LineItem.Id),
+	}
+}
+
+type refundedShipping struct {
+	ID                jsontext.Value `json:"id"`
+	ShippingLineID    jsontext.Value `json:"shipping_line_id"`
+	SubtotalAmountSet *moneySet      `json:"subtotal_amount_set"`
+	ShippingLine      *shippingLine  `json:"shipping_line"`
+}
+
+func (b *builder) refundedShipping(s *admin.RefundedShipping) refundedShipping {
+	body := refundedShipping{
+		ID:                id(s.Id),
+		ShippingLineID:    id(value(s.ShippingLine.Id)),
+		SubtotalAmountSet: set(&s.SubtotalAmountSet),
+	}
+	for i := range b.order.ShippingLines {
+		if charged := &b.order.ShippingLines[i]; charged.Id != nil && *charged.Id == value(s.ShippingLine.Id) {
+			body.ShippingLine = new(newShippingLine(charged))
+		}
+	}
+	return body
+}
+
+type transaction struct {
+	ID                   jsontext.Value `json:"id"`
+	AdminGraphqlAPIID    string         `json:"admin_graphql_api_id"`
+	Amount               string         `json:"amount"`
+	AmountRounding       *string        `json:"amount_rounding"`
+	Authorization        *string        `json:"authorization"`
+	CreatedAt            *string        `json:"created_at"`
+	Currency             string         `json:"currency"`
+	DeviceID             jsontext.Value `json:"device_id"`
+	ErrorCode            *string        `json:"error_code"`
+	Gateway              *string        `json:"gateway"`
+	Kind                 string         `json:"kind"`
+	LocationID           jsontext.Value `json:"location_id"`
+	ManualPaymentGateway bool           `json:"manual_payment_gateway"`
+	Message              null           `json:"message"`
+	OrderID              jsontext.Value `json:"order_id"`
+	ParentID             jsontext.Value `json:"parent_id"`
+	PaymentID            *string        `json:"payment_id"`
+	ProcessedAt          *string        `json:"processed_at"`
+	Receipt              jsontext.Value `json:"receipt"`
+	SourceName           null           `json:"source_name"`
+	Status               string         `json:"status"`
+	Test                 bool           `json:"test"`
+	TotalUnsettledSet    *unsettledSet  `json:"total_unsettled_set"`
+	UserID               jsontext.Value `json:"user_id"`
+}
+
+// unsettledSet differs from every other set: "currency", and amounts without padding.
+type unsettledSet struct {
+	PresentmentMoney unsettled `json:"presentment_money"`
+	ShopMoney        unsettled `json:"shop_money"`
+}
+
+type unsettled struct {
+	Amount       string `json:"amount"`
+	CurrencyCode string `json:"currency"`
+}
+
+func (b *builder) transaction(t *admin.Transaction) transaction {
+	body := transaction{
+		ID:                   id(t.Id),
+		AdminGraphqlAPIID:    t.Id,
+		Amount:               amount(t.AmountSet.PresentmentMoney),
+		Authorization:        t.AuthorizationCode,
+		CreatedAt:            b.time(&t.CreatedAt),
+		Currency:             t.AmountSet.PresentmentMoney.CurrencyCode,
+		DeviceID:             idOf(t.Device),
+		ErrorCode:            optional(lower(value(t.ErrorCode))),
+		Gateway:              t.Gateway,
+		Kind:                 lower(t.Kind),
+		LocationID:           idOf(t.Location),
+		ManualPaymentGateway: t.ManualPaymentGateway,
+		OrderID:              id(b.order.Id),
+		ParentID:             id(value(t.ParentTransaction).Id),
+		PaymentID:            t.PaymentId,
+		ProcessedAt:          b.time(t.ProcessedAt),
+		Receipt:              receipt(value(t.ReceiptJson)),
+		Status:               lower(t.Status),
+		Test:                 t.Test,
+		UserID:               idOf(t.User),
+	}
+	if bag := t.TotalUnsettledSet; bag != nil {
+		body.TotalUnsettledSet = &unsettledSet{unsettled(bag.PresentmentMoney), unsettled(bag.ShopMoney)}
+	}
+	if t.AmountRoundingSet != nil {
+		body.AmountRounding = new(amount(t.AmountRoundingSet.PresentmentMoney))
+	}
+	return body
+}
+
+// receipt unwraps receiptJson, which is an object or a string that holds one.
+func receipt(encoded jsontext.Value) jsontext.Value {
+	if object := jsontext.Value(gjson.ParseBytes(encoded).String()); object.Kind() == '{' && object.IsValid() {
+		return object
+	}
+	return jsontext.Value("{}")
+}

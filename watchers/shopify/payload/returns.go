@@ -1,0 +1,45 @@
+package payload
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
+)
+
+type orderReturn struct {
+	ID                jsontext.Value `json:"id"`
+	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
+	OrderID           jsontext.Value `json:"order_id"`
+	Name              string         `json:"name"`
+	Status            string         `json:"status"`
+	ClosedAt          *string        `json:"closed_at"`
+	ReturnLineItems   []returnedLine `json:"return_line_items"`
+}
+
+func (b *builder) orderReturn(r *admin.Return) orderReturn {
+	return orderReturn{
+		ID:                id(r.Id),
+		AdminGraphqlAPIID: r.Id,
+		OrderID:           id(b.order.Id),
+		Name:              r.Name,
+		Status:            lower(r.Status),
+		ClosedAt:          b.time(r.ClosedAt),
+		ReturnLineItems:   each(r.ReturnLineItems.Nodes, newReturnedLine),
+	}
+}
+
+type returnedLine struct {
+	ID                jsontext.Value `json:"id"`
+	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
+	LineItemID        jsontext.Value `json:"line_item_id"`
+	Quantity          int            `json:"quantity"`
+}
+
+func newReturnedLine(l *admin.ReturnedLine) returnedLine {
+	return returnedLine{
+		ID:                id(l.ID),
+		AdminGraphqlAPIID: l.ID,
+		LineItemID:        id(value(l.FulfillmentLineItem).LineItem.ID),
+		Quantity:          l.Quantity,
+	}
+}

@@ -1,0 +1,75 @@
+package payload
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
+)
+
+type paymentTerms struct {
+	ID               jsontext.Value    `json:"id"`
+	PaymentTermsName string            `json:"payment_terms_name"`
+	PaymentTermsType string            `json:"payment_terms_type"`
+	DueInDays        *int              `json:"due_in_days"`
+	CreatedAt        null              `json:"created_at"`
+	UpdatedAt        null              `json:"updated_at"`
+	CanPayEarly      null              `json:"can_pay_early"`
+	PaymentSchedules []paymentSchedule `json:"payment_schedules"`
+}
+
+func (b *builder) paymentTerms(t *admin.PaymentTerms) *paymentTerms {
+	if t == nil {
+		return nil
+	}
+	return &paymentTerms{
+		ID:               id(t.Id),
+		PaymentTermsName: t.PaymentTermsName,
+		PaymentTermsType: lower(t.PaymentTermsType),
+		DueInDays:        t.DueInDays,
+		PaymentSchedules: each(b.order.PaymentSchedules, b.paymentSchedule),
+	}
+}
+
+type paymentSchedule struct {
+	ID                         jsontext.Value `json:"id"`
+	PaymentTermsID             jsontext.Value `json:"payment_terms_id"`
+	ReferenceID                jsontext.Value `json:"reference_id"`
+	ReferenceType              string         `json:"reference_type"`
+	CreatedAt                  null           `json:"created_at"`
+	UpdatedAt                  null           `json:"updated_at"`
+	IssuedAt                   *string        `json:"issued_at"`
+	DueAt                      *string        `json:"due_at"`
+	CompletedAt                *string        `json:"completed_at"`
+	Amount                     string         `json:"amount"`
+	Currency                   string         `json:"currency"`
+	TotalPrice                 string         `json:"total_price"`
+	TotalPriceCurrency         string         `json:"total_price_currency"`
+	TotalBalance               string         `json:"total_balance"`
+	TotalBalanceCurrency       string         `json:"total_balance_currency"`
+	BalanceDue                 string         `json:"balance_due"`
+	BalanceDueCurrency         string         `json:"balance_due_currency"`
+	OutstandingBalance         string         `json:"outstanding_balance"`
+	OutstandingBalanceCurrency string         `json:"outstanding_balance_currency"`
+}
+
+func (b *builder) paymentSchedule(s *admin.PaymentSchedule) paymentSchedule {
+	return paymentSchedule{
+		ID:                         id(s.Id),
+		PaymentTermsID:             id(b.order.PaymentTerms.Id),
+		ReferenceID:                id(b.order.Id),
+		ReferenceType:              "Order",
+		IssuedAt:                   b.time(s.IssuedAt),
+		DueAt:                      b.time(s.DueAt),
+		CompletedAt:                b.time(s.CompletedAt),
+		Amount:                     amount(s.TotalBalance),
+		Currency:                   s.TotalBalance.CurrencyCode,
+		TotalPrice:                 amount(s.TotalBalance),
+		TotalPriceCurrency:         s.TotalBalance.CurrencyCode,
+		TotalBalance:               amount(s.TotalBalance),
+		TotalBalanceCurrency:       s.TotalBalance.CurrencyCode,
+		BalanceDue:                 amount(s.BalanceDue),
+		BalanceDueCurrency:         s.BalanceDue.CurrencyCode,
+		OutstandingBalance:         amount(s.BalanceDue),
+		OutstandingBalanceCurrency: s.BalanceDue.CurrencyCode,
+	}
+}

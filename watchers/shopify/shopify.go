@@ -1,0 +1,82 @@
+// Package shopify watches, repairs and backfills a Shopify app's webhook subscriptions.
+package shopify
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
+)
+
+// Type is Shopify as the engine sees it.
+var Type = provider.Type{
+	Name:  "shopify",
+	Title: "Shopify",
+	Policy: provider.Policy{
+		Deadline:          5 * time.Second,
+		RetrySpan:         4 * time.Hour,
+		RetriesRejections: true,
+		// A subscription is removed after up to 24 hours of failures, each retried for 4.
+		Lookback:  28 * time.Hour,
+		SearchLag: 30 * time.Minute,
+		UnseenHint: "Shopify lists only the subscriptions that this app made through the API. " +
+			"If the hook is in shopify.app.toml, give it managed: false; if it is another app's, use that app's token.",
+	},
+	NewConfig: func() provider.SourceConfig { return &sourceConfig{} },
+}
+
+type source struct {
+	domain       string
+	clientSecret secret.Value
+	api          *admin.Client
+	tempDir      string
+}
+
+var (
+	_ provider.Creator   = (*source)(nil)
+	_ provider.Updater   = (*source)(nil)
+	_ provider.Recoverer = (*source)(nil)
+	_ provider.Tracker   = (*source)(nil)
+	_ provider.Signer    = (*source)(nil)
+)
+
+type sourceConfig struct {
+	Shop         string       `key:"shop"`
+	Token        secret.Value `key:"token"`
+	ClientID     string       `key:"client_id"`
+	ClientSecret secret.Value `key:"client_secret"`
+}
+
+// shopAddress takes the name, the domain, or an address copied from the browser.
+var shopAddress = regexp.MustCompile(`^(?:https?://)?(?:admin\.shopify\.com/store/)?([a-z0-9][a-z0-9_-]*)(?:\.myshopify\.com)?(?:/.*)?$`)
+
+func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
+	match := shopAddress.FindStringSubmatch(strings.ToLower(c.Shop))
+	if match == nil {
+		return nil, &provider.KeyError{Key: "shop", Message: "shop must be the shop's myshopify.com domain, such as acme.myshopify.com"}
+	}
+	domain := match[1] + ".myshopify.com"
+	base := setup.APIURL
+	if base == nil {
+		base = &url.URL{Scheme: "https", Host: domain}
+	}
+	var tokens apiclient.Tokens
+	switch {
+	case c.Token.IsSet() && c.ClientID == "":
+		tokens = apiclient.Given{Value: c.Token}
+	case !c.Token.IsSet() && c.ClientID != "" && c.ClientSecret.IsSet():
+		tokens = &apiclient.ClientCredentials{
+			TokenURL: base.JoinPath("/admin/oauth/access_token").String(), ClientID: c.ClientID, ClientSecret: c.ClientSecret,
+		}
+	default:
+		return nil, &provider.KeyError{Key: "client_id", Message: "a Shopify source needs either token, or client_id and client_secret"}
+	}
+	return &source{domain: domain, clientSecret: c.ClientSecret, api: admin.NewClient(base, tokens), tempDir: setup.TempDir}, nil
+}
+
+func (s *source) Account() string { return s.domain }
