@@ -96,7 +96,8 @@ CREATE TABLE gaps (
     since        BIGINT NOT NULL,
     until        BIGINT NOT NULL,
     undated      BOOLEAN NOT NULL,
-    -- When an operator vouched for the window.
+    -- From when an operator vouched that events were missed, and when they said so.
+    typed_since  BIGINT NOT NULL,
     typed_at     BIGINT NOT NULL,
     send_all     BOOLEAN NOT NULL,
     -- Deliveries up to this id are sent again.
@@ -106,6 +107,7 @@ CREATE TABLE gaps (
     settles_at   BIGINT NOT NULL DEFAULT 0,
     deferred     BIGINT NOT NULL DEFAULT 0,
     losses       TEXT NOT NULL DEFAULT '[]',
+    abandoned    BOOLEAN NOT NULL DEFAULT FALSE,
     needs_review BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX gaps_by_hook ON gaps (hook_id, phase);
@@ -123,7 +125,6 @@ CREATE TABLE searches (
 CREATE TABLE deliveries (
     id             BIGINT PRIMARY KEY,
     hook_id        BIGINT NOT NULL,
-    key            TEXT NOT NULL,
     event          TEXT NOT NULL,
     event_id       TEXT NOT NULL,
     record         TEXT NOT NULL,
@@ -133,9 +134,11 @@ CREATE TABLE deliveries (
     version        BIGINT NOT NULL,
     as_of          BIGINT NOT NULL,
     state          TEXT NOT NULL,
+    -- Why it is held, or was until an operator released it.
     hold           TEXT NOT NULL,
     note           TEXT NOT NULL,
-    request_id     TEXT NOT NULL,
+    -- Raised by a manual retry or a new body. It makes the request id.
+    round          BIGINT NOT NULL DEFAULT 0,
     due_at         BIGINT NOT NULL,
     -- The receiver's Retry-After, which nothing shortens.
     not_before     BIGINT NOT NULL DEFAULT 0,

@@ -1,0 +1,185 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+// Reviewer keeps the alerts about gaps true: it tells of held events, and resolves a gap's
+// problem once nothing of it is left to deliver.
+type Reviewer struct {
+	*Backfiller
+	// told has what was last said about each delivering gap's held events, to spare a write a second.
+	told map[int64]string
+}
+
+// NewReviewer returns a Reviewer for use by one goroutine.
+func (b *Backfiller) NewReviewer() *Reviewer {
+	return &Reviewer{Backfiller: b, told: map[int64]string{}}
+}
+
+// Review goes over the gaps whose accounts may have changed.
+func (r *Reviewer) Review(ctx context.Context) error {
+	gaps, err := gap.Select(ctx, r.DB, `needs_review`)
+	if err != nil {
+		return err
+	}
+	for _, g := range gaps {
+		held, delivering, err := standing(ctx, r.DB, g)
+		if err != nil {
+			return err
+		}
+		if told, ok := r.told[g.ID]; delivering && ok && told == held.String() {
+			continue
+		}
+		if err := r.DB.Tx(ctx, func(tx *store.Tx) error { return r.review(ctx, tx, g.ID) }); err != nil {
+			return err
+		}
+		if r.told[g.ID] = held.String(); !delivering {
+			delete(r.told, g.ID)
+		}
+	}
+	return nil
+}
+
+func (r *Reviewer) review(ctx context.Context, tx *store.Tx, id int64) error {
+	// Writing the row first makes a concurrent release either visible here, or ask for a new review.
+	var g gap.Gap
+	if err := tx.Get(ctx, &g, `UPDATE gaps SET needs_review = FALSE WHERE id = ? RETURNING *`, id); err != nil {
+		return err
+	}
+	held, delivering, err := standing(ctx, tx, &g)
+	if err != nil {
+		return err
+	}
+	if err := r.tellHeld(ctx, tx, &g, held); err != nil {
+		return err
+	}
+	if delivering {
+		return tx.Exec(ctx, `UPDATE gaps SET needs_review = TRUE WHERE id = ?`, id)
+	}
+	if g.Phase == gap.Open || g.Phase == gap.Due {
+		return nil
+	}
+	if err := r.retireSearchProblem(ctx, tx, &g); err != nil || g.Undated || g.Cause == gap.Requested {
+		return err
+	}
+	account, err := g.Account(ctx, tx)
+	if err != nil {
+		return err
+	}
+	r.Log.Info("gap "+g.Status(account), "gap", g.ID, "event", g.Key, "found", account.Found, "delivered", account.Delivered, "held", account.Held)
+	return alerting.Resolve(ctx, tx, g.ProblemKey(), outcome(&g, account))
+}
+
+// retireSearchProblem covers a failing search whose gaps were dismissed instead of found.
+func (r *Reviewer) retireSearchProblem(ctx context.Context, tx *store.Tx, g *gap.Gap) error {
+	var sourceID int64
+	idle, err := tx.Find(ctx, &sourceID, `
+		SELECT source_id FROM hooks h WHERE id = ? AND NOT EXISTS (
+			SELECT 1 FROM gaps g JOIN hooks o ON o.id = g.hook_id WHERE o.source_id = h.source_id AND g.phase IN (?, ?))`, g.HookID, gap.Due, gap.Settling)
+	if !idle {
+		return err
+	}
+	return alerting.Resolve(ctx, tx, searchProblem(sourceID), "No gap is left to search.")
+}
+
+func ending(g *gap.Gap) string {
+	switch {
+	case g.Abandoned:
+		return "It is no longer followed."
+	case g.Cause == gap.ReceiverDown:
+		return "The receiver answers again."
+	case g.Cause == gap.Missing:
+		return "The hook was re-created."
+	default:
+		return "The hook works again."
+	}
+}
+
+func outcome(g *gap.Gap, account gap.Account) string {
+	sentences := []string{fmt.Sprintf("%s Gap %d covers %s.", ending(g), g.ID, g.Window())}
+	if !g.Unsearched() {
+		sentences = append(sentences, account.String())
+	}
+	for _, loss := range g.Losses.V {
+		sentences = append(sentences, fmt.Sprintf("Could not recover %s: %s.", loss.What, loss.Why))
+	}
+	if account.Held > 0 {
+		sentences = append(sentences, fmt.Sprintf("To see what is held: hookmedic deliveries list --gap %d --status held.", g.ID))
+	}
+	if g.Phase == gap.Settling {
+		sentences = append(sentences, fmt.Sprintf("It is searched once more after %s.", text.Time(g.SettlesAt.Time)))
+	}
+	return strings.Join(sentences, " ")
+}
+
+// Holds counts a gap's held events by reason.
+type Holds []struct {
+	Hold  delivery.Hold
+	Count int
+}
+
+const inGap = ` AND EXISTS (SELECT 1 FROM gap_deliveries l WHERE l.gap_id = ? AND l.delivery_id = d.id)`
+
+// HoldsOf counts the gap's held events.
+func HoldsOf(ctx context.Context, db store.Reader, g *gap.Gap) (held Holds, err error) {
+	// The IN repeats the partial index's own condition, without which SQLite would not use it.
+	err = db.Select(ctx, &held, `
+		SELECT hold, COUNT(*) AS count FROM deliveries d
+		WHERE d.hook_id = ? AND d.state IN ('held', 'failed') AND d.state = 'held'`+inGap+` GROUP BY hold ORDER BY hold DESC`, g.HookID, g.ID)
+	return held, err
+}
+
+func standing(ctx context.Context, db store.Reader, g *gap.Gap) (held Holds, delivering bool, err error) {
+	if held, err = HoldsOf(ctx, db, g); err != nil {
+		return nil, false, err
+	}
+	delivering, err = db.Find(ctx, new(int64), `SELECT d.id FROM deliveries d WHERE d.hook_id = ? AND d.state = 'pending'`+inGap+` LIMIT 1`, g.HookID, g.ID)
+	return held, delivering, err
+}
+
+func (h Holds) String() string {
+	var reasons []string
+	for _, group := range h {
+		reasons = append(reasons, fmt.Sprintf("%d because %s", group.Count, group.Hold.Explain()))
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// Advice gives the command that releases the held events.
+func (h Holds) Advice(gapID int64) string {
+	flags := fmt.Sprintf("--gap %d", gapID)
+	if len(h) == 1 && h[0].Hold == delivery.Cancelled {
+		flags += " --reason cancelled"
+	}
+	return fmt.Sprintf("To send them: hookmedic deliveries release %s (or drop them: hookmedic deliveries discard %s)", flags, flags)
+}
+
+func (r *Reviewer) tellHeld(ctx context.Context, tx *store.Tx, g *gap.Gap, held Holds) error {
+	key := fmt.Sprintf("held %d", g.ID)
+	if len(held) == 0 {
+		return alerting.Resolve(ctx, tx, key, "They were released or discarded.")
+	}
+	total := 0
+	for _, group := range held {
+		total += group.Count
+	}
+	// From the store, as the catalog may be narrowed to another source.
+	var source string
+	if err := tx.Get(ctx, &source, `SELECT s.name FROM sources s JOIN hooks h ON h.source_id = s.id WHERE h.id = ?`, g.HookID); err != nil {
+		return err
+	}
+	title := fmt.Sprintf("Holding %s of %s in gap %d", text.Count(total, g.Key+" event"), source, g.ID)
+	return alerting.Raise(ctx, tx, "held", alerting.Problem{
+		Key: key, Severity: alerting.Warning, Title: title,
+		Detail: fmt.Sprintf("Nothing is lost. Held: %s.", held), Next: held.Advice(g.ID),
+	})
+}

@@ -1,0 +1,152 @@
+package backfill
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// search is one pass over a source for all its due gaps. It is stored, so that a restart asks the
+// provider the same question and the provider's checkpoint still applies.
+type search struct {
+	ID        string
+	Plan      store.JSON[[]plannedGap]
+	StartedAt store.Time `db:"started_at"`
+}
+
+type plannedGap struct {
+	ID       int64 `json:"id"`
+	Revision int64 `json:"revision"`
+}
+
+// CanRecover returns why a subscription's events cannot be recovered, or nil if they can.
+func CanRecover(source *config.Source, sub provider.Subscription) error {
+	recoverer, ok := source.API.(provider.Recoverer)
+	if !ok {
+		return fmt.Errorf("%s has no API for past events", source.Type.Title)
+	}
+	return recoverer.CanRecover(sub)
+}
+
+// find runs the targets through the provider, and returns each one's losses.
+func find(ctx context.Context, source *catalog.Source, id string, targets []*target, sinkFor func([]*target) provider.Sink) (map[*target][]provider.Loss, error) {
+	losses := map[*target][]provider.Loss{}
+	query := provider.Search{ID: id}
+	var searched []*target
+	for _, t := range targets {
+		span := t.gap.Window()
+		if span.Empty() {
+			continue
+		}
+		if err := CanRecover(source.Source, t.subscription); err != nil {
+			losses[t] = []provider.Loss{{What: "all " + t.gap.Key + " events", Why: err.Error(), Whole: true}}
+			continue
+		}
+		if len(searched) == 0 || span.Since.Before(query.ChangedSince) {
+			query.ChangedSince = span.Since
+		}
+		searched, query.Wants = append(searched, t), append(query.Wants, provider.Want{Subscription: t.subscription, Window: span})
+	}
+	if len(searched) == 0 {
+		return losses, nil
+	}
+	// A checkpoint is void if the config or the live options have changed since it was made.
+	query.ID = fmt.Sprintf("%s %x", id, sha256.Sum256(fmt.Append(nil, query.Wants)))
+	found, err := source.API.(provider.Recoverer).Recover(ctx, query, sinkFor(searched))
+	for _, loss := range found {
+		losses[searched[loss.Want]] = append(losses[searched[loss.Want]], loss)
+	}
+	return losses, err
+}
+
+func targetsOf(ctx context.Context, db store.Reader, source *catalog.Source, gaps []*gap.Gap) ([]*target, error) {
+	var targets []*target
+	for _, g := range gaps {
+		hook := source.Hooks[slices.IndexFunc(source.Hooks, func(hook *catalog.Hook) bool { return hook.ID == g.HookID })]
+		t, err := newTarget(ctx, db, hook, g)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+// searchOnce resumes the stored search if its gaps are all still due, and otherwise starts a new one.
+func (b *Backfiller) searchOnce(ctx context.Context, writer store.Writer, source *catalog.Source, due []*gap.Gap, progress Progress) error {
+	var current search
+	if _, err := b.DB.Find(ctx, &current, `SELECT id, plan, started_at FROM searches WHERE source_id = ?`, source.ID); err != nil {
+		return err
+	}
+	resumed := slices.DeleteFunc(slices.Clone(due), func(g *gap.Gap) bool { return !slices.Contains(current.Plan.V, plannedGap{g.ID, g.Revision}) })
+	if len(resumed) > 0 && len(resumed) == len(current.Plan.V) {
+		due = resumed
+	} else if err := writer.Tx(ctx, func(tx *store.Tx) error { return current.begin(ctx, tx, source.ID, due) }); err != nil {
+		return err
+	}
+	targets, err := targetsOf(ctx, b.DB, source, due)
+	if err != nil {
+		return err
+	}
+	losses, err := find(ctx, source, current.ID, targets, func(searched []*target) provider.Sink {
+		return &queueSink{planner: planner{reporter: reporter(progress), db: b.DB, targets: searched}, sourceID: source.ID, writer: writer, queued: b.Queued}
+	})
+	if errors.Is(err, errVoid) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return writer.Tx(ctx, func(tx *store.Tx) error {
+		for _, t := range targets {
+			if err := current.finish(ctx, tx, t, losses[t]); err != nil {
+				return err
+			}
+		}
+		return tx.Exec(ctx, `DELETE FROM searches WHERE source_id = ?`, source.ID)
+	})
+}
+
+func (s *search) begin(ctx context.Context, tx *store.Tx, sourceID int64, gaps []*gap.Gap) error {
+	*s = search{ID: rand.Text(), StartedAt: store.At(tx.Now)}
+	for _, g := range gaps {
+		s.Plan.V = append(s.Plan.V, plannedGap{g.ID, g.Revision})
+		if err := tx.Exec(ctx, `UPDATE gaps SET deferred = 0 WHERE id = ?`, g.ID); err != nil {
+			return err
+		}
+	}
+	return tx.Exec(ctx, `
+		INSERT INTO searches (source_id, id, plan, started_at) VALUES (?, ?, ?, ?)
+		ON CONFLICT (source_id) DO UPDATE SET id = excluded.id, plan = excluded.plan, started_at = excluded.started_at`,
+		sourceID, s.ID, s.Plan, s.StartedAt)
+}
+
+// finish leaves a gap settling unless this search began after the provider's search lag, and
+// after the retries of whatever was left to the provider.
+func (s *search) finish(ctx context.Context, tx *store.Tx, t *target, losses []provider.Loss) error {
+	g, policy := t.gap, t.hook.Source.Type.Policy
+	if err := tx.Get(ctx, &g.Deferred, `SELECT deferred FROM gaps WHERE id = ?`, g.ID); err != nil {
+		return err
+	}
+	g.Losses.V = append([]provider.Loss{}, losses...)
+	phase, settlesAt := gap.Settling, g.Until.Add(policy.SearchLag)
+	if g.Deferred > 0 {
+		settlesAt = window.Later(settlesAt.Add(policy.RetrySpan), tx.Now.Add(time.Minute))
+	}
+	if !s.StartedAt.Before(settlesAt) || g.Unsearched() || g.Window().Empty() {
+		phase, settlesAt = gap.Done, time.Time{}
+	}
+	return tx.Exec(ctx, `UPDATE gaps SET phase = ?, settles_at = ?, losses = ?, needs_review = TRUE WHERE id = ? AND revision = ?`,
+		phase, store.At(settlesAt), g.Losses, g.ID, g.Revision)
+}

@@ -1,0 +1,148 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/wait"
+)
+
+// Progress tells a waiting person what is going on. Total is zero when it is not known.
+type Progress func(step string, done, total int64)
+
+// reporter is the part of a sink that passes progress on, if anyone is watching.
+type reporter Progress
+
+func (r reporter) Progress(step string, done, total int64) {
+	if r != nil {
+		r(step, done, total)
+	}
+}
+
+// planner is the part of a sink that decides what becomes of each event.
+type planner struct {
+	reporter
+	db      *store.DB
+	targets []*target
+	// known is what Known read for the batch that is about to be committed.
+	known ledger
+}
+
+func (p *planner) Known(ctx context.Context, events []provider.Event) (known []bool, err error) {
+	if p.known, err = readLedger(ctx, p.db, p.targets, events); err != nil {
+		return nil, err
+	}
+	known = make([]bool, len(events))
+	for i := range events {
+		known[i] = p.known.entry(p.targets[events[i].Want], &events[i]) != nil
+	}
+	return known, nil
+}
+
+func (p *planner) plan(ctx context.Context, events []provider.Event) ([]*step, error) {
+	if p.known == nil {
+		if _, err := p.Known(ctx, events); err != nil {
+			return nil, err
+		}
+	}
+	defer func() { p.known = nil }()
+	return plan(p.targets, events, p.known, p.db.Now()), nil
+}
+
+// errVoid ends a search whose gaps an operator has since changed.
+var errVoid = errors.New("the gap changed during its search")
+
+// queueSink puts a search's events in the queue.
+type queueSink struct {
+	planner
+	sourceID int64
+	writer   store.Writer
+	queued   wait.Bell
+}
+
+func (s *queueSink) State(ctx context.Context, key string) (value []byte, err error) {
+	_, err = s.db.Find(ctx, &value, `SELECT value FROM provider_state WHERE source_id = ? AND key = ?`, s.sourceID, key)
+	return value, err
+}
+
+func (s *queueSink) Commit(ctx context.Context, batch provider.Batch) error {
+	steps, err := s.plan(ctx, batch.Events)
+	if err != nil {
+		return err
+	}
+	if batch.AsOf.IsZero() {
+		batch.AsOf = s.db.Now()
+	}
+	var items []delivery.Item
+	offsets := map[*step]int64{}
+	for _, step := range steps {
+		if step.adds() {
+			offsets[step] = int64(len(items))
+			items = append(items, delivery.Item{
+				HookID: step.target.hook.ID, Event: step.event, Message: delivery.Pack(step.event.Message), AsOf: batch.AsOf, Hold: step.hold,
+			})
+		}
+	}
+	defer s.queued.Ring()
+	return s.writer.Tx(ctx, func(tx *store.Tx) error {
+		first, err := delivery.Enqueue(ctx, tx, items)
+		if err != nil {
+			return err
+		}
+		if err := s.account(ctx, tx, steps, func(added *step) int64 { return first + offsets[added] }); err != nil {
+			return err
+		}
+		return s.saveState(ctx, tx, batch.State)
+	})
+}
+
+// account ties each event's delivery to the gap that found it.
+func (s *queueSink) account(ctx context.Context, tx *store.Tx, steps []*step, idOf func(*step) int64) error {
+	var links [][]any
+	var requeued []int64
+	deferred := map[*target]int{}
+	for _, step := range steps {
+		gapID := step.target.gap.ID
+		switch {
+		case step.deferred:
+			deferred[step.target]++
+		case step.twin != nil:
+			links = append(links, []any{gapID, idOf(step.twin), false})
+		case step.entry == nil:
+			links = append(links, []any{gapID, idOf(step), false})
+		default:
+			links = append(links, []any{gapID, step.entry.DeliveryID, step.entry.State == delivery.Delivered})
+			if step.requeue {
+				requeued = append(requeued, step.entry.DeliveryID)
+			}
+		}
+	}
+	for _, t := range s.targets {
+		current, err := tx.Change(ctx, `UPDATE gaps SET deferred = deferred + ? WHERE id = ? AND revision = ?`, deferred[t], t.gap.ID, t.gap.Revision)
+		if err != nil {
+			return err
+		}
+		if current == 0 {
+			return errVoid
+		}
+	}
+	if err := delivery.Requeue(ctx, tx, requeued); err != nil {
+		return err
+	}
+	return tx.Insert(ctx, `INSERT INTO gap_deliveries (gap_id, delivery_id, earlier) VALUES ? ON CONFLICT DO NOTHING`, links)
+}
+
+func (s *queueSink) saveState(ctx context.Context, tx *store.Tx, state map[string][]byte) error {
+	var rows [][]any
+	for key, value := range state {
+		if value != nil {
+			rows = append(rows, []any{s.sourceID, key, value})
+		} else if err := tx.Exec(ctx, `DELETE FROM provider_state WHERE source_id = ? AND key = ?`, s.sourceID, key); err != nil {
+			return err
+		}
+	}
+	return tx.Insert(ctx, `INSERT INTO provider_state (source_id, key, value) VALUES ? ON CONFLICT (source_id, key) DO UPDATE SET value = excluded.value`, rows)
+}

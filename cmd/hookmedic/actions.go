@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+// action is something that an operator does to the deliveries that a filter picks.
+type action struct {
+	verb, past, help string
+	// noun is what it counts.
+	noun  string
+	apply func(context.Context, *store.Tx, delivery.Filter) (int, error)
+	// sends is set if the deliveries become pending, and so are waited for.
+	sends bool
+}
+
+var actions = []action{
+	{"release", "released", "Send held deliveries; those of cancelled records only by id or --reason cancelled", "delivery", delivery.Release, true},
+	{"retry", "retried", "Send failed and pending deliveries now; by id, also delivered and discarded ones", "delivery", delivery.Retry, true},
+	{"discard", "discarded", "Give up on held and failed deliveries; on pending ones by id or --status pending", "delivery", delivery.Discard, false},
+}
+
+func (a *app) actionCommand(act action) *cobra.Command {
+	var flags filterFlags
+	var wait time.Duration
+	command := &cobra.Command{
+		Use:   act.verb + " [ID...]",
+		Short: act.help,
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			return a.withEngine(ctx, engine.Options{}, func(e *engine.Engine) error {
+				filter, err := flags.build(ctx, a, e, args)
+				if err != nil {
+					return err
+				}
+				if !act.sends && !filter.Narrows() {
+					return errors.New("say which deliveries to discard: their ids, --gap ID or --status held")
+				}
+				return a.act(ctx, e, act, filter, wait)
+			})
+		},
+	}
+	flags.add(command)
+	if act.sends {
+		addWaitFlag(command, &wait)
+	}
+	return command
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var wait time.Duration
+	command := &cobra.Command{
+		Use:   "resume",
+		Short: "Lift the suspension of hooks and receivers, as is needed after a 410",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.withEngine(ctx, engine.Options{}, func(e *engine.Engine) error {
+				resume := action{past: "resumed", noun: "hook", sends: true, apply: func(ctx context.Context, tx *store.Tx, filter delivery.Filter) (int, error) {
+					return delivery.Resume(ctx, tx, filter.HookIDs)
+				}}
+				return a.act(ctx, e, resume, delivery.Filter{HookIDs: e.Catalog.HookIDs()}, wait)
+			})
+		},
+	}
+	addWaitFlag(command, &wait)
+	return command
+}
+
+// act applies an action, sees its deliveries through, and says what is left of those that it picked.
+func (a *app) act(ctx context.Context, e *engine.Engine, act action, filter delivery.Filter, wait time.Duration) error {
+	var changed int
+	if err := e.DB.Tx(ctx, func(tx *store.Tx) (err error) {
+		changed, err = act.apply(ctx, tx, filter)
+		return err
+	}); err != nil {
+		return err
+	}
+	progress := a.newProgress()
+	failure := e.Drain(ctx, engine.Drain{SkipDeliveries: !act.sends, Wait: wait, Alert: true, Progress: progress.show})
+	progress.end()
+	left, err := delivery.BacklogOf(ctx, e.DB, filter)
+	if err != nil {
+		return err
+	}
+	err = a.print(map[string]any{act.past: changed, "left": left}, func(p *page) {
+		p.lines(fmt.Sprintf("%s %s. Left: %d pending, %d held, %d failed.", text.Count(changed, act.noun), act.past, left.Pending, left.Held, left.Failed))
+	})
+	return outcome(errors.Join(failure, err), act.sends && left.Total() > 0)
+}

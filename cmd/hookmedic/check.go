@@ -1,0 +1,25 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/watchers"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Show drift, and change nothing at the provider",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.withEngine(command.Context(), engine.Options{}, func(e *engine.Engine) error {
+				reports := e.Check(command.Context(), watchers.Options{})
+				err := a.print(map[string]any{"sources": reports}, func(p *page) { p.hooks(reports) })
+				return outcome(cmp.Or(err, failureOf(reports)), troubled(reports))
+			})
+		},
+	}
+}

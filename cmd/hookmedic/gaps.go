@@ -1,0 +1,75 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmedic/hookmedic/internal/engine"
+)
+
+func unfinished(g engine.GapReport) bool { return g.Unfinished }
+
+func (a *app) gapsCommand() *cobra.Command {
+	var limit int
+	command := &cobra.Command{
+		Use:   "gaps",
+		Short: "Show what each gap found, delivered, held and could not recover",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if limit < 1 {
+				return errors.New("--limit must be at least 1")
+			}
+			ctx := command.Context()
+			return a.withEngine(ctx, engine.Options{ReadOnly: true}, func(e *engine.Engine) error {
+				gaps, err := e.RecentGaps(ctx, limit)
+				if err != nil {
+					return err
+				}
+				return outcome(a.print(map[string]any{"gaps": gaps}, func(p *page) {
+					if p.gaps(gaps); len(gaps) == 0 {
+						p.lines("There are no gaps.")
+					}
+				}), slices.ContainsFunc(gaps, unfinished))
+			})
+		},
+	}
+	command.Flags().IntVar(&limit, "limit", 20, "show the newest `N` gaps; unfinished ones are always shown")
+	command.AddCommand(a.dismissCommand())
+	return command
+}
+
+func (a *app) dismissCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "dismiss ID",
+		Short: "Stop searching a gap; what it has queued stays queued",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ids, err := parseIDs(args)
+			if err != nil {
+				return err
+			}
+			ctx := command.Context()
+			return a.withEngine(ctx, engine.Options{ReadOnly: true}, func(e *engine.Engine) error {
+				if err := e.Dismiss(ctx, ids[0]); err != nil {
+					return err
+				}
+				return a.print(map[string]any{"dismissed": ids[0]}, func(p *page) { p.lines(fmt.Sprintf("Dismissed gap %d.", ids[0])) })
+			})
+		},
+	}
+}
+
+func parseIDs(typed []string) ([]int64, error) {
+	ids := make([]int64, len(typed))
+	for i, arg := range typed {
+		var err error
+		if ids[i], err = strconv.ParseInt(arg, 10, 64); err != nil {
+			return nil, fmt.Errorf("%q is not an id; ids are the numbers in the first column of a listing", arg)
+		}
+	}
+	return ids, nil
+}

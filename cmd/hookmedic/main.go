@@ -1,0 +1,93 @@
+// Command hookmedic repairs the webhooks that providers remove, and recovers the events of the gap.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+const (
+	exitOK = iota
+	exitError
+	exitUnfinished
+)
+
+// errUnfinished is not a failure: the output has said what drift, or which events, remain.
+var errUnfinished = errors.New("drift or undelivered events remain")
+
+func main() {
+	// The live heap is a few megabytes, so the default would collect many times a second.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errUnfinished):
+		return exitUnfinished
+	case ctx.Err() != nil:
+		a.note("hookmedic: interrupted; nothing is lost, and the same command resumes")
+	default:
+		for _, cause := range causes(err) {
+			fmt.Fprintln(stderr, "hookmedic: "+text.Line(cause.Error()))
+		}
+	}
+	return exitError
+}
+
+// causes takes joined errors apart, so that each gets one line.
+func causes(err error) []error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return []error{err}
+	}
+	var all []error
+	for _, cause := range joined.Unwrap() {
+		all = append(all, causes(cause)...)
+	}
+	return all
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "hookmedic",
+		Short: "Repair the webhooks that providers remove, and recover the events of the gap",
+		Long: `Repair the webhooks that providers remove, and recover the events of the gap.
+
+Exit codes: 0 all is well; 1 an error, including "could not check";
+2 drift, or held or undelivered events, remain.`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the config `FILE` (default $HOOKMEDIC_CONFIG, or hookmedic.yaml)")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results, and the daemon's log, as JSON")
+	root.PersistentFlags().StringVar(&a.source, "source", "", "work on the source with this `NAME` only")
+	root.AddCommand(
+		a.demoCommand(), a.validateCommand(), a.checkCommand(), a.repairCommand(), a.runCommand(),
+		a.backfillCommand(), a.statusCommand(), a.gapsCommand(), a.deliveriesCommand(),
+	)
+	return root
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/watchers"
+)
+
+// page is text output in paragraphs.
+type page struct {
+	out     io.Writer
+	started bool
+}
+
+func (p *page) gap() {
+	if p.started {
+		fmt.Fprintln(p.out)
+	}
+	p.started = true
+}
+
+func (p *page) lines(lines ...string) {
+	if len(lines) > 0 {
+		p.gap()
+	}
+	for _, line := range lines {
+		fmt.Fprintln(p.out, text.Line(line))
+	}
+}
+
+// table leaves out the columns that are empty in every row.
+func (p *page) table(header []string, rows [][]string) {
+	if len(rows) == 0 {
+		return
+	}
+	p.gap()
+	var used []int
+	for column := range header {
+		if slices.ContainsFunc(rows, func(row []string) bool { return row[column] != "" }) {
+			used = append(used, column)
+		}
+	}
+	aligned := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	for _, row := range append([][]string{header}, rows...) {
+		var cells []string
+		for _, column := range used {
+			cells = append(cells, cmp.Or(text.Line(row[column]), "-"))
+		}
+		fmt.Fprintln(aligned, strings.Join(cells, "\t"))
+	}
+	_ = aligned.Flush()
+}
+
+// print writes a result as JSON, or through render.
+func (a *app) print(result any, render func(*page)) error {
+	if !a.json {
+		render(&page{out: a.stdout})
+		return nil
+	}
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+func (p *page) hooks(reports []watchers.Report) {
+	var rows, others [][]string
+	var advice []string
+	for _, report := range reports {
+		for _, f := range report.Hooks {
+			state, receiver := f.State, f.Receiver
+			if len(f.Differences) > 0 {
+				state += " (" + strings.Join(f.Differences, ", ") + ")"
+			} else if f.Was != watchers.None {
+				state += " (was " + string(f.Was) + ")"
+			}
+			if f.ReceiverError != "" {
+				receiver += " (" + f.ReceiverError + ")"
+			}
+			rows = append(rows, []string{report.Name, f.Event, f.URL, state, f.Action, receiver})
+		}
+		for _, other := range report.Others {
+			others = append(others, []string{report.Name, other.Event, other.URL, "not declared; left alone", "", ""})
+		}
+		if slices.ContainsFunc(report.Hooks, func(f watchers.Finding) bool { return f.State == string(watchers.Unseen) }) {
+			advice = append(advice, report.Name+": "+watchers.UnseenAdvice(report.Source))
+		}
+	}
+	p.table([]string{"SOURCE", "EVENT", "URL", "STATE", "ACTION", "RECEIVER"}, append(rows, others...))
+	p.lines(advice...)
+}
+
+func (p *page) gaps(gaps []engine.GapReport) {
+	optional := func(n int) string {
+		if n == 0 {
+			return ""
+		}
+		return strconv.Itoa(n)
+	}
+	var rows [][]string
+	var notes []string
+	for _, g := range gaps {
+		name, delivered, toSend, pending := fmt.Sprintf("Gap %d", g.ID), strconv.Itoa(g.Delivered), "", optional(g.Pending)
+		if g.Status == "preview" {
+			name, delivered, toSend, pending = g.Event, "", strconv.Itoa(g.Pending), ""
+		}
+		rows = append(rows, []string{
+			optional(int(g.ID)), g.Source, g.Event, text.Time(g.Since.Time), text.Time(g.Until.Time), g.Status,
+			strconv.Itoa(g.Found), toSend, delivered, optional(g.Received), pending, strconv.Itoa(g.Held),
+			optional(g.Failed), optional(g.Deferred), optional(g.Superseded), optional(g.Discarded),
+		})
+		for _, loss := range g.Unrecoverable {
+			notes = append(notes, fmt.Sprintf("%s: could not recover %s: %s.", name, loss.What, loss.Why))
+		}
+		for _, next := range g.Next {
+			notes = append(notes, name+": "+next)
+		}
+		if g.Status == "settling" {
+			notes = append(notes, fmt.Sprintf("%s: run or repair searches it once more after %s, for events that show up late.", name, text.Time(g.SettlesAt.Time)))
+		}
+	}
+	p.table([]string{
+		"GAP", "SOURCE", "EVENT", "SINCE", "UNTIL", "STATUS", "FOUND", "TO SEND", "DELIVERED", "SENT BEFORE", "PENDING", "HELD",
+		"FAILED", "LEFT TO PROVIDER", "SUPERSEDED", "DISCARDED",
+	}, rows)
+	p.lines(notes...)
+}
+
+// failureOf joins the errors of the sources that could not be checked or repaired.
+func failureOf(reports []watchers.Report) error {
+	var failures []error
+	for _, report := range reports {
+		for cause := range strings.Lines(report.Error) {
+			failures = append(failures, fmt.Errorf("%s: %s", report.Name, cause))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func troubled(reports []watchers.Report) bool {
+	return slices.ContainsFunc(reports, watchers.Report.Troubled)
+}
+
+// incomplete reports whether a run has left any of its gaps' events undelivered or unsought.
+func incomplete(gaps []engine.GapReport) bool {
+	return slices.ContainsFunc(gaps, func(g engine.GapReport) bool { return g.Unfinished || g.Unsearched })
+}

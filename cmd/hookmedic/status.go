@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/watchers"
+)
+
+const blindSpot = "hookmedic cannot see a handler that answers but fails, until the provider removes its hook. " +
+	"A probe with a health URL and an expected status narrows that."
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show hooks, incidents, unfinished gaps and the queue, as last recorded",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.withEngine(ctx, engine.Options{ReadOnly: true}, func(e *engine.Engine) error { return a.status(ctx, e) })
+		},
+	}
+}
+
+func (a *app) status(ctx context.Context, e *engine.Engine) error {
+	var reports []watchers.Report
+	for _, source := range e.Catalog.Sources {
+		report, err := watchers.Recall(ctx, e.DB, source)
+		if err != nil {
+			return err
+		}
+		reports = append(reports, report)
+	}
+	incidents, err := e.Incidents(ctx)
+	if err != nil {
+		return err
+	}
+	gaps, err := e.Gaps(ctx, `phase <> 'done' OR undated OR `+engine.HasBacklog)
+	if err != nil {
+		return err
+	}
+	backlog, err := e.Backlog(ctx)
+	if err != nil {
+		return err
+	}
+	result := map[string]any{"sources": reports, "incidents": incidents, "gaps": gaps, "deliveries": backlog, "notes": []string{blindSpot}}
+	err = a.print(result, func(p *page) {
+		for _, incident := range incidents {
+			for _, problem := range incident.Problems {
+				if problem.Outcome == "" {
+					p.lines(fmt.Sprintf("[%s] %s, since %s.", problem.Severity, problem.Title, text.Time(problem.Since.Time)), problem.Detail, "Next: "+problem.Next)
+				}
+			}
+		}
+		p.hooks(reports)
+		p.gaps(gaps)
+		var lines []string
+		for _, report := range reports {
+			if report.CheckedAt.IsZero() {
+				lines = append(lines, report.Name+" has never been checked.")
+			} else {
+				lines = append(lines, fmt.Sprintf("%s was last checked at %s.", report.Name, text.Time(report.CheckedAt.Time)))
+			}
+		}
+		p.lines(append(lines, fmt.Sprintf("Deliveries: %d pending, %d held, %d failed.", backlog.Pending, backlog.Held, backlog.Failed), blindSpot)...)
+	})
+	return outcome(cmp.Or(err, failureOf(reports)), troubled(reports) || backlog.Total() > 0 || slices.ContainsFunc(gaps, unfinished))
+}

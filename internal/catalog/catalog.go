@@ -1,0 +1,122 @@
+// Package catalog ties the config's sources, hooks and receivers to their rows, so that history
+// outlives a new name or a new URL.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+// Catalog is the config with ids. What has no row yet has the id 0.
+type Catalog struct {
+	Sources []*Source
+	hooks   map[int64]*Hook
+}
+
+// Source is a declared source.
+type Source struct {
+	*config.Source
+	ID    int64
+	Hooks []*Hook
+}
+
+// Hook is a declared hook.
+type Hook struct {
+	*config.Hook
+	ID         int64
+	ReceiverID int64
+	Source     *Source
+}
+
+// Hook returns the declared hook with the given id, or nil if the config no longer has it.
+func (c *Catalog) Hook(id int64) *Hook { return c.hooks[id] }
+
+// Only narrows the catalog to the named source. An empty name keeps all.
+func (c *Catalog) Only(name string) (*Catalog, error) {
+	if name == "" {
+		return c, nil
+	}
+	var names []string
+	for _, source := range c.Sources {
+		if source.Name == name {
+			return newCatalog([]*Source{source}), nil
+		}
+		names = append(names, source.Name)
+	}
+	return nil, fmt.Errorf("the config has no source named %q%s", name, text.Suggest(name, names))
+}
+
+func newCatalog(sources []*Source) *Catalog {
+	c := &Catalog{Sources: sources, hooks: map[int64]*Hook{}}
+	for _, source := range sources {
+		for _, hook := range source.Hooks {
+			c.hooks[hook.ID] = hook
+		}
+	}
+	return c
+}
+
+// HookIDs returns the ids of the source's hooks.
+func (s *Source) HookIDs() []int64 {
+	ids := make([]int64, len(s.Hooks))
+	for i, hook := range s.Hooks {
+		ids[i] = hook.ID
+	}
+	return ids
+}
+
+// HookIDs returns the ids of all hooks.
+func (c *Catalog) HookIDs() []int64 {
+	var ids []int64
+	for _, source := range c.Sources {
+		ids = append(ids, source.HookIDs()...)
+	}
+	return ids
+}
+
+// Label names the hook for people.
+func (h *Hook) Label() string { return cmp.Or(h.Name, secret.URL(h.URL)) }
+
+// Outage is the cause under which trouble with this hook is grouped. It is the receiver's host,
+// since one bad deploy takes all its paths down, for all sources.
+func (h *Hook) Outage() string {
+	if parsed, err := url.Parse(h.URL); err == nil && parsed.Host != "" {
+		return "outage " + parsed.Host
+	}
+	return "outage " + h.URL
+}
+
+// Declared returns the hook's subscription with the given key, as the config has it.
+func (h *Hook) Declared(key string) (provider.Subscription, bool) {
+	at := slices.IndexFunc(h.Subscriptions, func(sub provider.Subscription) bool { return sub.Key == key })
+	if at < 0 {
+		return provider.Subscription{}, false
+	}
+	return h.Subscriptions[at], true
+}
+
+// Effective returns a declared subscription together with the options that it had when last seen.
+func (h *Hook) Effective(ctx context.Context, db store.Reader, declared provider.Subscription) (provider.Subscription, error) {
+	var seen store.JSON[provider.Subscription]
+	_, err := db.Find(ctx, &seen, `SELECT settings FROM subscriptions WHERE hook_id = ? AND key = ?`, h.ID, declared.Key)
+	return declared.Over(seen.V), err
+}
+
+// SigningKey returns what the receiver verifies with. A secret that the provider issued wins.
+func (h *Hook) SigningKey(ctx context.Context, db store.Reader) (string, error) {
+	var issued string
+	_, err := db.Find(ctx, &issued, `SELECT issued_secret FROM subscriptions WHERE hook_id = ? AND issued_secret <> '' ORDER BY repaired_at DESC LIMIT 1`, h.ID)
+	if err != nil {
+		return "", err
+	}
+	return secret.Text(issued).Or(h.Secret).Reveal()
+}

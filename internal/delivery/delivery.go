@@ -1,0 +1,94 @@
+// Package delivery is the durable queue, and the sender that empties it into receivers.
+//
+// The queue is a table. The holder of a receiver's lease reads it in batches and acknowledges in
+// batches, so a crash repeats the last few requests and loses none. Only the oldest pending
+// delivery of a record is ever read, which keeps each record in order across crashes too.
+package delivery
+
+import (
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+// State is where a delivery stands.
+type State string
+
+// The states.
+const (
+	Pending State = "pending"
+	// Held deliveries wait for an operator.
+	Held      State = "held"
+	Delivered State = "delivered"
+	// Failed deliveries have used up their retries, and are kept for a manual one.
+	Failed    State = "failed"
+	Discarded State = "discarded"
+	// Superseded deliveries gave way to one with the record's later state.
+	Superseded State = "superseded"
+)
+
+// States lists every state.
+var States = []State{Pending, Held, Delivered, Failed, Discarded, Superseded}
+
+// Hold is why a delivery is held.
+type Hold string
+
+// The reasons for holding.
+const (
+	// Unknown events may have arrived, and a repeat would make the receiver act twice.
+	Unknown Hold = "unknown"
+	// Retrying events may yet arrive from the provider.
+	Retrying Hold = "retrying"
+	// Early events happened before the source was first checked.
+	Early Hold = "early"
+	// Doubtful events may never have been sent by the provider, or have a wrong body.
+	Doubtful Hold = "doubtful"
+	// Cancelled events belong to a record that was cancelled since.
+	Cancelled Hold = "cancelled"
+)
+
+// Holds lists every reason.
+var Holds = []Hold{Unknown, Retrying, Early, Doubtful, Cancelled}
+
+// Explain says why, as a clause.
+func (h Hold) Explain() string {
+	return map[Hold]string{
+		Unknown:   "the receiver may already have it",
+		Retrying:  "the provider may still be retrying it",
+		Early:     "it happened before hookmedic first checked this source",
+		Doubtful:  "it could not be rebuilt with certainty",
+		Cancelled: "its record has since been cancelled",
+	}[h]
+}
+
+// Delivery is an event queued for a receiver.
+type Delivery struct {
+	ID         int64             `json:"id"`
+	HookID     int64             `json:"-" db:"hook_id"`
+	Event      string            `json:"event"`
+	EventID    string            `json:"event_id" db:"event_id"`
+	Record     string            `json:"record"`
+	Kind       provider.Kind     `json:"kind"`
+	Fidelity   provider.Fidelity `json:"fidelity"`
+	HappenedAt store.Time        `json:"happened_at" db:"happened_at"`
+	// Version is the record's last change that the body shows, and AsOf is when it was read.
+	Version      store.Time `json:"-"`
+	AsOf         store.Time `json:"-" db:"as_of"`
+	State        State      `json:"state"`
+	Hold         Hold       `json:"hold,omitempty"`
+	Note         string     `json:"note,omitempty"`
+	Round        int        `json:"-"`
+	DueAt        store.Time `json:"due_at" db:"due_at"`
+	NotBefore    store.Time `json:"-" db:"not_before"`
+	Attempts     int        `json:"attempts"`
+	FirstTriedAt store.Time `json:"-" db:"first_tried_at"`
+	TouchedAt    store.Time `json:"updated_at" db:"touched_at"`
+}
+
+// RequestID is the same on every attempt, and new after a manual retry or a new body.
+func (d *Delivery) RequestID() string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, fmt.Appendf(nil, "%s/%d/%d", d.EventID, d.ID, d.Round)).String()
+}

@@ -1,0 +1,120 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// Filter picks deliveries. A field left empty does not narrow it.
+type Filter struct {
+	IDs     []int64
+	HookIDs []int64
+	GapIDs  []int64
+	States  []State
+	Holds   []Hold
+	Events  []string
+	Record  string
+	// Window applies to the time of the event.
+	Window window.Window
+}
+
+func (f Filter) where() (string, []any) {
+	conditions, args := []string{"TRUE"}, []any{}
+	add := func(applies bool, condition string, arg any) {
+		if applies {
+			conditions, args = append(conditions, condition), append(args, arg)
+		}
+	}
+	add(len(f.IDs) > 0, "id IN (?)", f.IDs)
+	add(len(f.HookIDs) > 0, "hook_id IN (?)", f.HookIDs)
+	add(len(f.GapIDs) > 0, "id IN (SELECT delivery_id FROM gap_deliveries WHERE gap_id IN (?))", f.GapIDs)
+	add(len(f.States) > 0, "state IN (?)", f.States)
+	add(len(f.Holds) > 0, "hold IN (?)", f.Holds)
+	add(len(f.Events) > 0, "event IN (?)", f.Events)
+	add(f.Record != "", "record = ?", f.Record)
+	add(!f.Window.Since.IsZero(), "happened_at >= ?", store.At(f.Window.Since))
+	add(!f.Window.Until.IsZero(), "happened_at < ?", store.At(f.Window.Until))
+	return strings.Join(conditions, " AND "), args
+}
+
+// Narrows reports whether the filter picks anything less than all deliveries.
+func (f Filter) Narrows() bool {
+	_, args := f.where()
+	return len(args) > 0
+}
+
+// Validate refuses ids that name nothing, so that a typing mistake does not pass for "none left".
+func (f Filter) Validate(ctx context.Context, db store.Reader) error {
+	for _, named := range []struct {
+		noun, table string
+		ids         []int64
+	}{{"delivery", "deliveries", f.IDs}, {"gap", "gaps", f.GapIDs}} {
+		for _, id := range named.ids {
+			if found, err := db.Find(ctx, new(int64), `SELECT id FROM `+named.table+` WHERE id = ?`, id); !found {
+				return cmp.Or(err, fmt.Errorf("there is no %s %d", named.noun, id))
+			}
+		}
+	}
+	return nil
+}
+
+// List returns the newest deliveries that match.
+func List(ctx context.Context, db store.Reader, filter Filter, limit int) ([]Delivery, error) {
+	where, args := filter.where()
+	var deliveries []Delivery
+	err := db.Select(ctx, &deliveries, `SELECT * FROM deliveries WHERE `+where+` ORDER BY id DESC LIMIT ?`, append(args, limit)...)
+	return deliveries, err
+}
+
+// Backlog counts the deliveries that have not arrived.
+type Backlog struct {
+	Pending int `json:"pending"`
+	Held    int `json:"held"`
+	Failed  int `json:"failed"`
+}
+
+// Total is the sum.
+func (b Backlog) Total() int { return b.Pending + b.Held + b.Failed }
+
+// BacklogOf counts the deliveries that match a filter, whatever its states, and have not arrived.
+func BacklogOf(ctx context.Context, db store.Reader, filter Filter) (backlog Backlog, err error) {
+	filter.States = nil
+	where, args := filter.where()
+	// The IN repeats the partial index's own condition, without which SQLite would not use it.
+	const stuck = `state IN ('held', 'failed') AND state = `
+	err = db.Get(ctx, &backlog, `SELECT
+		(SELECT COUNT(*) FROM deliveries WHERE state = 'pending' AND `+where+`) AS pending,
+		(SELECT COUNT(*) FROM deliveries WHERE `+stuck+`'held' AND `+where+`) AS held,
+		(SELECT COUNT(*) FROM deliveries WHERE `+stuck+`'failed' AND `+where+`) AS failed`, slices.Concat(args, args, args)...)
+	return backlog, err
+}
+
+// Attempt is one request that failed.
+type Attempt struct {
+	At      store.Time `json:"at"`
+	Number  int        `json:"number"`
+	Outcome string     `json:"outcome"`
+}
+
+// FailedAttempts returns the delivery's latest failures, oldest first.
+func (d *Delivery) FailedAttempts(ctx context.Context, db store.Reader) ([]Attempt, error) {
+	attempts := []Attempt{}
+	err := db.Select(ctx, &attempts, `SELECT at, number, outcome FROM failed_attempts WHERE delivery_id = ? ORDER BY at`, d.ID)
+	return attempts, err
+}
+
+// Message returns the delivery's unsigned message. Its body is nil once it has been pruned.
+func (d *Delivery) Message(ctx context.Context, db store.Reader) (provider.Message, error) {
+	var packed []byte
+	if found, err := db.Find(ctx, &packed, `SELECT content FROM messages WHERE delivery_id = ?`, d.ID); !found {
+		return provider.Message{}, err
+	}
+	return Packed(packed).Unpack()
+}

@@ -1,0 +1,56 @@
+package delivery
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+)
+
+var errDamaged = errors.New("the stored message is damaged")
+
+// Packed is a message as it is stored: the number of headers, each name and value behind its
+// length, and then the body, all compressed with S2.
+type Packed []byte
+
+// Pack is meant to be called outside a transaction, which it would otherwise prolong.
+func Pack(message provider.Message) Packed {
+	plain := binary.AppendUvarint(make([]byte, 0, len(message.Body)+512), uint64(len(message.Header)))
+	for name, value := range message.Header {
+		for _, field := range [...]string{name, value} {
+			plain = append(binary.AppendUvarint(plain, uint64(len(field))), field...)
+		}
+	}
+	return s2.Encode(nil, append(plain, message.Body...))
+}
+
+// Unpack returns a new copy of the message.
+func (p Packed) Unpack() (provider.Message, error) {
+	rest, err := s2.Decode(nil, p)
+	damaged := err != nil
+	number := func() int {
+		value, length := binary.Uvarint(rest)
+		if damaged = damaged || length <= 0 || value > uint64(len(rest)-length); damaged {
+			return 0
+		}
+		rest = rest[length:]
+		return int(value)
+	}
+	field := func() string {
+		length := number()
+		value := string(rest[:length])
+		rest = rest[length:]
+		return value
+	}
+	header := map[string]string{}
+	for range number() {
+		name := field()
+		header[name] = field()
+	}
+	if damaged {
+		return provider.Message{}, errDamaged
+	}
+	return provider.Message{Header: header, Body: rest}, nil
+}

@@ -1,0 +1,105 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+// only narrows a filter to those of its states that an action applies to.
+func (f Filter) only(states ...State) Filter {
+	if len(f.States) > 0 {
+		// An empty list would mean every state, so it keeps one that nothing has.
+		states = append(slices.DeleteFunc(states, func(s State) bool { return !slices.Contains(f.States, s) }), "")
+	}
+	f.States = states
+	return f
+}
+
+// Release makes held deliveries pending. Sending the creation of a cancelled order can ship it,
+// so those are released only by id or by their reason.
+func Release(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
+	if len(filter.IDs)+len(filter.Holds) == 0 {
+		filter.Holds = []Hold{Unknown, Retrying, Early, Doubtful}
+	}
+	return restart(ctx, tx, filter.only(Held))
+}
+
+// Retry makes failed deliveries pending, and pending ones due. One that is named by its id is
+// sent again even if it arrived or was discarded, as long as its body is kept.
+func Retry(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
+	if len(filter.IDs) > 0 {
+		return restart(ctx, tx, filter.only(Failed, Pending, Delivered, Discarded))
+	}
+	return restart(ctx, tx, filter.only(Failed, Pending))
+}
+
+func restart(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
+	now := store.At(tx.Now)
+	return act(ctx, tx, filter, `state = 'pending', round = round + CASE WHEN attempts > 0 THEN 1 ELSE 0 END,
+		attempts = 0, first_tried_at = 0, not_before = 0, due_at = ?, touched_at = ?`, now, now)
+}
+
+// Discard gives up on held and failed deliveries, and on pending ones if the filter names them.
+func Discard(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
+	if len(filter.IDs)+len(filter.States) == 0 {
+		filter.States = []State{Held, Failed}
+	}
+	return act(ctx, tx, filter.only(Held, Failed, Pending), `state = 'discarded', touched_at = ?`, store.At(tx.Now))
+}
+
+// act changes the deliveries that match, and brings what depends on them up to date.
+func act(ctx context.Context, tx *store.Tx, filter Filter, assignments string, values ...any) (int, error) {
+	where, args := filter.where()
+	where += ` AND EXISTS (SELECT 1 FROM messages WHERE delivery_id = deliveries.id)`
+	var hookIDs []int64
+	if err := tx.Select(ctx, &hookIDs, `SELECT DISTINCT hook_id FROM deliveries WHERE `+where, args...); err != nil || len(hookIDs) == 0 {
+		return 0, err
+	}
+	changed, err := tx.Change(ctx, `UPDATE deliveries SET `+assignments+` WHERE `+where, append(values, args...)...)
+	if err != nil {
+		return 0, err
+	}
+	for _, hookID := range hookIDs {
+		if failed, err := countFailed(ctx, tx, hookID); err != nil {
+			return 0, err
+		} else if failed == 0 {
+			if err := alerting.Resolve(ctx, tx, failedProblem(hookID), "They were queued again or discarded."); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return changed, RequestReview(ctx, tx, hookIDs)
+}
+
+// RequestReview marks the gaps of some hooks as having accounts that may have changed.
+func RequestReview(ctx context.Context, tx *store.Tx, hookIDs []int64) error {
+	return tx.Exec(ctx, `UPDATE gaps SET needs_review = TRUE WHERE hook_id IN (?)`, hookIDs)
+}
+
+// Resume lifts the suspension of some hooks and of their receivers, and returns how many there were.
+func Resume(ctx context.Context, tx *store.Tx, hookIDs []int64) (resumed int, err error) {
+	var hooks []struct {
+		ID          int64
+		ReceiverID  int64 `db:"receiver_id"`
+		Refusal     int
+		SuspendedAt store.Time `db:"suspended_at"`
+	}
+	if err := tx.Select(ctx, &hooks, `
+		SELECT h.id, h.receiver_id, h.refusal, r.suspended_at FROM hooks h JOIN receivers r ON r.id = h.receiver_id
+		WHERE h.id IN (?) AND (h.refusal <> 0 OR r.suspended_at <> 0)`, hookIDs); err != nil {
+		return 0, err
+	}
+	const outcome = "An operator resumed deliveries."
+	for _, hook := range hooks {
+		if err := resumeHook(ctx, tx, hook.ID, outcome); err != nil {
+			return 0, err
+		}
+		if err := resumeReceiver(ctx, tx, hook.ReceiverID, outcome); err != nil {
+			return 0, err
+		}
+	}
+	return len(hooks), nil
+}

@@ -1,0 +1,78 @@
+package delivery
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+// drainBytes is how much of an answer is read to keep its connection. None of it is kept: it may
+// echo personal data.
+const drainBytes = 64 << 10
+
+// queued is a delivery with its message.
+type queued struct {
+	Delivery
+	Content []byte
+}
+
+// attempt signs and sends one request.
+func (s *Sender) attempt(ctx context.Context, hook *catalog.Hook, key string, d *queued) answer {
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, s.Settings.Timeout)
+	defer cancel()
+	request, err := newRequest(ctx, hook, key, d)
+	if err != nil {
+		return answer{outcome: text.Line(err.Error())}
+	}
+	response, err := s.client.Do(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return answer{outcome: "no answer within " + s.Settings.Timeout.String(), took: time.Since(started)}
+	}
+	if err != nil {
+		return answer{outcome: text.Cut(text.Line(secret.WithoutURL(err).Error()), 200), took: time.Since(started)}
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, drainBytes)
+	result := answer{status: response.StatusCode, took: time.Since(started)}
+	if !result.succeeded() {
+		result.outcome = "HTTP " + strconv.Itoa(response.StatusCode)
+		result.retryAfter = apiclient.RetryAfter(response.Header, longestRetryAfter)
+	}
+	return result
+}
+
+func newRequest(ctx context.Context, hook *catalog.Hook, key string, d *queued) (*http.Request, error) {
+	signer, ok := hook.Source.API.(provider.Signer)
+	if !ok {
+		return nil, errors.New("only " + hook.Source.Type.Title + " itself can sign its deliveries")
+	}
+	message, err := Packed(d.Content).Unpack()
+	if err != nil {
+		return nil, err
+	}
+	if message, err = signer.Sign(message, key, hook.URL, time.Now()); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(message.Body))
+	if err != nil {
+		return nil, secret.WithoutURL(err)
+	}
+	for name, value := range message.Header {
+		request.Header.Set(name, value)
+	}
+	request.Header.Set("X-Hookmedic-Origin", "backfill")
+	request.Header.Set("X-Hookmedic-Attempt", strconv.Itoa(d.Attempts+1))
+	request.Header.Set("X-Request-ID", d.RequestID())
+	return request, nil
+}

@@ -1,0 +1,58 @@
+package delivery
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+const longestRetryAfter = 10 * time.Minute
+
+// answer is how one attempt went.
+type answer struct {
+	// status is 0 if there was no answer.
+	status     int
+	outcome    string
+	retryAfter time.Duration
+	took       time.Duration
+}
+
+func (a answer) succeeded() bool { return a.status/100 == 2 }
+
+// refusal reports whether the answer is about the hook rather than about this delivery.
+func (a answer) refusal() bool {
+	return a.status == http.StatusUnauthorized || a.status == http.StatusGone
+}
+
+// rejection reports whether the receiver is up and does not want this delivery.
+func (a answer) rejection() bool {
+	passing := a.status == http.StatusRequestTimeout || a.status == http.StatusTooManyRequests
+	return a.status >= 300 && a.status < 500 && !passing && !a.refusal()
+}
+
+// outage reports whether the answer says nothing about this delivery, as nobody read it.
+func (a answer) outage() bool {
+	return a.status == 0 || a.status >= http.StatusBadGateway && a.status <= http.StatusGatewayTimeout
+}
+
+// nextAttempt returns when to try again after a failed attempt, or false to give up.
+func nextAttempt(settings config.Delivery, policy provider.Policy, a answer, attempts int, firstTried, now time.Time) (time.Time, bool) {
+	patience := settings.GiveUpAfter
+	if a.rejection() {
+		patience = 0
+		if policy.RetriesRejections {
+			patience = min(policy.RetrySpan, settings.GiveUpAfter)
+		}
+	}
+	deadline := firstTried.Add(patience)
+	if !now.Before(deadline) {
+		return time.Time{}, false
+	}
+	pause := settings.Retries[min(attempts, len(settings.Retries))-1]
+	pause = time.Duration(float64(pause) * (0.85 + 0.3*rand.Float64()))
+	return window.Later(window.Earlier(now.Add(pause), deadline), now.Add(a.retryAfter)), true
+}

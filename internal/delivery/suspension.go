@@ -1,0 +1,118 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+func receiverProblem(id int64) string { return fmt.Sprintf("receiver %d", id) }
+func refusalProblem(id int64) string  { return fmt.Sprintf("refusal %d", id) }
+func failedProblem(id int64) string   { return fmt.Sprintf("failed %d", id) }
+func blockedProblem(id int64) string  { return fmt.Sprintf("blocked %d", id) }
+
+func suspendReceiver(ctx context.Context, tx *store.Tx, hook *catalog.Hook, outcome string) error {
+	now := store.At(tx.Now)
+	if err := tx.Exec(ctx, `UPDATE receivers SET suspended_at = ?, tried_at = ? WHERE id = ?`, now, now, hook.ReceiverID); err != nil {
+		return err
+	}
+	return alerting.Raise(ctx, tx, hook.Outage(), alerting.Problem{
+		Key: receiverProblem(hook.ReceiverID), Severity: alerting.Error,
+		Title:  "Deliveries to " + secret.URL(hook.URL) + " are suspended",
+		Detail: fmt.Sprintf("A run of them failed (%s). They stay queued, one is tried every 15 seconds, and the rest follow when it succeeds.", outcome),
+		Next:   "Fix the receiver. To see what waits: hookmedic deliveries list --status pending",
+	})
+}
+
+func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status int) error {
+	if err := tx.Exec(ctx, `UPDATE hooks SET refusal = ?, tried_at = ? WHERE id = ?`, status, store.At(tx.Now), hook.ID); err != nil {
+		return err
+	}
+	problem := alerting.Problem{
+		Key: refusalProblem(hook.ID), Severity: alerting.Error,
+		Title:  fmt.Sprintf("The receiver answers %d to %s of %s", status, hook.Label(), hook.Source.Name),
+		Detail: "That hook's deliveries stay queued, and one is tried every 15 seconds.",
+		Next:   "Check that secret in the config is what the receiver verifies with, then restart hookmedic.",
+	}
+	if status == http.StatusGone {
+		problem.Detail = "That hook's deliveries stay queued, and none is sent until you say so."
+		problem.Next = "If the endpoint should exist, fix it and run: hookmedic deliveries resume --source " + hook.Source.Name
+	}
+	return alerting.Raise(ctx, tx, hook.Outage(), problem)
+}
+
+// hurry cancels the waits of a backlog, except those that the receiver asked for.
+const hurry = `UPDATE deliveries SET due_at = CASE WHEN not_before > ? THEN not_before ELSE ? END WHERE state = 'pending' AND due_at > ? AND `
+
+func resumeReceiver(ctx context.Context, tx *store.Tx, id int64, outcome string) error {
+	now := store.At(tx.Now)
+	if err := tx.Exec(ctx, `UPDATE receivers SET suspended_at = 0 WHERE id = ?`, id); err != nil {
+		return err
+	}
+	if err := tx.Exec(ctx, hurry+`hook_id IN (SELECT id FROM hooks WHERE receiver_id = ?)`, now, now, now, id); err != nil {
+		return err
+	}
+	return alerting.Resolve(ctx, tx, receiverProblem(id), outcome)
+}
+
+func resumeHook(ctx context.Context, tx *store.Tx, id int64, outcome string) error {
+	if err := tx.Exec(ctx, `UPDATE hooks SET refusal = 0 WHERE id = ?`, id); err != nil {
+		return err
+	}
+	return alerting.Resolve(ctx, tx, refusalProblem(id), outcome)
+}
+
+// liftIdle ends the suspensions that no trial could end, because nothing is left to send.
+func liftIdle(ctx context.Context, db *store.DB) error {
+	const idle = `NOT EXISTS (SELECT 1 FROM deliveries d WHERE d.state = 'pending' AND d.hook_id `
+	for query, resume := range map[string]func(context.Context, *store.Tx, int64, string) error{
+		`SELECT id FROM receivers r WHERE suspended_at <> 0 AND ` + idle + `IN (SELECT id FROM hooks WHERE receiver_id = r.id))`: resumeReceiver,
+		`SELECT id FROM hooks h WHERE refusal = 401 AND ` + idle + `= h.id)`:                                                     resumeHook,
+	} {
+		var ids []int64
+		if err := db.Select(ctx, &ids, query); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			if err := db.Tx(ctx, func(tx *store.Tx) error { return resume(ctx, tx, id, "Nothing is queued for it any more.") }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func countFailed(ctx context.Context, db store.Reader, hookID int64) (failed int, err error) {
+	// The IN repeats the partial index's own condition, without which SQLite would not use it.
+	err = db.Get(ctx, &failed, `SELECT COUNT(*) FROM deliveries WHERE hook_id = ? AND state IN ('held', 'failed') AND state = 'failed'`, hookID)
+	return failed, err
+}
+
+// reportFailed keeps the count out of the title, so that more failures are not more alerts.
+func reportFailed(ctx context.Context, tx *store.Tx, hook *catalog.Hook, outcome string) error {
+	failed, err := countFailed(ctx, tx, hook.ID)
+	if err != nil || failed == 0 {
+		return err
+	}
+	return alerting.Raise(ctx, tx, hook.Outage(), alerting.Problem{
+		Key: failedProblem(hook.ID), Severity: alerting.Error,
+		Title:  fmt.Sprintf("Deliveries to %s of %s have failed for good", hook.Label(), hook.Source.Name),
+		Detail: fmt.Sprintf("%s ran out of retries (last: %s). Nothing is deleted.", text.Count(failed, "delivery"), outcome),
+		Next:   "Fix the receiver, then run: hookmedic deliveries retry --status failed --source " + hook.Source.Name,
+	})
+}
+
+func reportBlocked(ctx context.Context, tx *store.Tx, hook *catalog.Hook, cause error) error {
+	return alerting.Raise(ctx, tx, hook.Outage(), alerting.Problem{
+		Key: blockedProblem(hook.ID), Severity: alerting.Error,
+		Title:  fmt.Sprintf("Deliveries to %s of %s cannot be prepared", hook.Label(), hook.Source.Name),
+		Detail: fmt.Sprintf("%v. They stay queued, and this is tried again.", cause),
+		Next:   "hookmedic check --source " + hook.Source.Name,
+	})
+}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/wait"
+	"github.com/hookmedic/hookmedic/watchers"
+)
+
+const tidyInterval = time.Hour
+
+// Run is the daemon. It returns once ctx has ended and the work in flight is recorded.
+func (e *Engine) Run(ctx context.Context) error {
+	if err := watchers.Retire(ctx, e.DB, e.declared); err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	if e.config.Listen != "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", e.config.Listen)
+		if err != nil {
+			return err
+		}
+		running.Go(func() { e.serveHealth(ctx, listener) })
+	}
+	e.log.Info("watching", "sources", len(e.Catalog.Sources), "alert_channels", len(e.config.Alerts))
+	running.Go(func() { e.Watcher.Run(ctx, e.Catalog.Sources, e.Backfiller.Bell.Ring) })
+	running.Go(func() { e.Backfiller.Run(ctx) })
+	running.Go(func() { e.newSender().Run(ctx) })
+	running.Go(func() { e.alerts.Run(ctx) })
+	running.Go(func() {
+		for ctx.Err() == nil {
+			if err := e.prune(ctx); err != nil && ctx.Err() == nil {
+				e.log.Error("cannot prune", "error", err)
+			}
+			_ = wait.For(ctx, tidyInterval)
+		}
+	})
+	running.Wait()
+	e.log.Info("stopped")
+	return nil
+}
+
+// prune works in small steps, so that deliveries are recorded in between.
+func (e *Engine) prune(ctx context.Context) error {
+	before := e.DB.Now().Add(-e.config.Delivery.KeepBodies)
+	for {
+		pruned, err := delivery.Prune(ctx, e.DB, before)
+		if err != nil {
+			return err
+		}
+		if pruned == 0 {
+			return e.DB.Tx(ctx, func(tx *store.Tx) error { return alerting.Prune(ctx, tx) })
+		}
+	}
+}
+
+func (e *Engine) serveHealth(ctx context.Context, listener net.Listener) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		if _, err := e.HasHistory(r.Context()); err != nil {
+			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 5 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		e.log.Error("the listener has stopped", "error", err)
+	}
+}

@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hookmedic/hookmedic/backfill"
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/window"
+	"github.com/hookmedic/hookmedic/watchers"
+)
+
+// Request is a window that an operator has typed.
+type Request struct {
+	Window window.Window
+	// Events narrows it to some of the declared events, as ResolveEvents returns them.
+	Events  []string
+	SendAll bool
+}
+
+var eventSpelling = strings.NewReplacer("/", "_", ".", "_", ":", "_")
+
+// ResolveEvents returns the config's spelling of typed event names.
+func ResolveEvents(declared *catalog.Catalog, typed []string) ([]string, error) {
+	var known, resolved []string
+	for _, source := range declared.Sources {
+		for _, hook := range source.Hooks {
+			for _, sub := range hook.Subscriptions {
+				known = append(known, sub.Events...)
+			}
+		}
+	}
+	for _, name := range typed {
+		at := slices.IndexFunc(known, func(event string) bool {
+			return strings.EqualFold(eventSpelling.Replace(event), eventSpelling.Replace(strings.TrimSpace(name)))
+		})
+		if at < 0 {
+			return nil, fmt.Errorf("no hook in the config has the event %q%s", name, text.Suggest(name, known))
+		}
+		resolved = append(resolved, known[at])
+	}
+	return resolved, nil
+}
+
+// Drafts turns a request into one gap for each subscription of a source that has just been checked.
+func (r Request) Drafts(report watchers.Report, now time.Time) []*backfill.Draft {
+	var drafts []*backfill.Draft
+	for _, finding := range report.Hooks {
+		sub, _ := finding.Hook.Declared(finding.Event)
+		if len(r.Events) > 0 && !slices.ContainsFunc(sub.Events, func(event string) bool { return slices.Contains(r.Events, event) }) {
+			continue
+		}
+		since := store.At(r.Window.Since)
+		drafts = append(drafts, draftOf(finding, &gap.Gap{
+			HookID: finding.Hook.ID, Key: finding.Event, Cause: gap.Requested, Phase: gap.Due,
+			Since: since, Until: store.At(r.Window.Until), TypedSince: since, TypedAt: store.At(now), SendAll: r.SendAll,
+		}))
+	}
+	return drafts
+}
+
+// OpenDrafts returns the gaps of a rehearsed repair, as if they ended now.
+func OpenDrafts(report watchers.Report, now time.Time) []*backfill.Draft {
+	var drafts []*backfill.Draft
+	for _, finding := range report.Hooks {
+		if finding.Gap != nil {
+			finding.Gap.Until = store.At(now)
+			drafts = append(drafts, draftOf(finding, finding.Gap))
+		}
+	}
+	return drafts
+}
+
+func draftOf(finding watchers.Finding, g *gap.Gap) *backfill.Draft {
+	return &backfill.Draft{Gap: g, Hook: finding.Hook, Live: finding.Live, Dead: finding.State == string(watchers.Missing)}
+}

@@ -1,0 +1,104 @@
+package gap
+
+import (
+	"context"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// Kind is what a piece of evidence shows.
+type Kind string
+
+// The kinds of evidence.
+const (
+	// Dead is a span in which the provider sent the receiver nothing for a subscription.
+	Dead Kind = "dead"
+	// Down is a span in which every probe of a hook's receiver failed. It has no key.
+	Down Kind = "down"
+)
+
+// Span is one piece of evidence.
+type Span struct {
+	ID           int64
+	HookID       int64 `db:"hook_id"`
+	Kind         Kind
+	Key          string
+	Since, Until store.Time
+	// Confirmed is set on a Down span once the provider has shown that it saw the failure too.
+	// Without that, only our own path to the receiver may have been down.
+	Confirmed bool
+}
+
+// Window returns the span's times.
+func (s Span) Window() window.Window { return window.Window{Since: s.Since.Time, Until: s.Until.Time} }
+
+// Save adds the span or updates it.
+func (s *Span) Save(ctx context.Context, tx *store.Tx) error {
+	if s.ID != 0 {
+		return tx.Exec(ctx, `UPDATE evidence SET until = ?, confirmed = ? WHERE id = ?`, s.Until, s.Confirmed, s.ID)
+	}
+	return tx.Get(ctx, &s.ID, `INSERT INTO evidence (hook_id, kind, key, since, until, confirmed) VALUES (?, ?, ?, ?, ?, ?) RETURNING id`,
+		s.HookID, s.Kind, s.Key, s.Since, s.Until, s.Confirmed)
+}
+
+// LatestSpan returns the last evidence of one kind. Its ID is 0 if there is none.
+func LatestSpan(ctx context.Context, db store.Reader, hookID int64, kind Kind, key string) (Span, error) {
+	var span Span
+	_, err := db.Find(ctx, &span, `SELECT * FROM evidence WHERE hook_id = ? AND kind = ? AND key = ? ORDER BY id DESC LIMIT 1`, hookID, kind, key)
+	return span, err
+}
+
+// Retract withdraws what was concluded from a subscription's being dead since a time.
+func Retract(ctx context.Context, tx *store.Tx, hookID int64, key string, since time.Time) error {
+	if err := tx.Exec(ctx, `DELETE FROM evidence WHERE hook_id = ? AND kind = ? AND key = ? AND until >= ?`, hookID, Dead, key, store.At(since)); err != nil {
+		return err
+	}
+	return tx.Exec(ctx, `UPDATE evidence SET confirmed = FALSE WHERE hook_id = ? AND kind = ? AND until >= ?`, hookID, Down, store.At(since))
+}
+
+// Evidence is all that was observed about one subscription and its receiver, oldest first.
+type Evidence []Span
+
+// Evidence returns the evidence from the gap's start on.
+func (g *Gap) Evidence(ctx context.Context, db store.Reader) (Evidence, error) {
+	var evidence Evidence
+	err := db.Select(ctx, &evidence, `
+		SELECT * FROM evidence WHERE hook_id = ? AND (kind = ? OR key = ?) AND until >= ? ORDER BY since`, g.HookID, Down, g.Key, g.Since)
+	return evidence, err
+}
+
+// LastRetry returns the last moment at which the provider may have tried an event that happened
+// at t. A subscription that dies takes its pending retries with it.
+func (e Evidence) LastRetry(t time.Time, retrySpan time.Duration) time.Time {
+	last := t.Add(retrySpan)
+	for _, span := range e {
+		if span.Kind == Dead && span.Until.After(t) {
+			last = window.Earlier(last, window.Later(span.Since.Time, t))
+		}
+	}
+	return last
+}
+
+// Missed reports whether an event that happened at t is known not to have arrived: the
+// subscription was dead, or the receiver was down for the first attempt and for every retry.
+func (e Evidence) Missed(t time.Time, retrySpan time.Duration) bool {
+	lastRetry := e.LastRetry(t, retrySpan)
+	for _, span := range e {
+		if span.Window().Contains(t) && (span.Kind == Dead || span.Confirmed && !span.Until.Before(lastRetry)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Start returns the first moment of a window at which trouble was observed, or the zero time.
+func (e Evidence) Start(within window.Window) time.Time {
+	for _, span := range e {
+		if span.Until.After(span.Since.Time) && span.Until.After(within.Since) && within.EndsAfter(span.Since.Time) {
+			return window.Later(span.Since.Time, within.Since)
+		}
+	}
+	return time.Time{}
+}

@@ -1,0 +1,134 @@
+// Package gap is the record that watchers write and backfill reads: the spans in which events may
+// have been lost, and the evidence about them.
+package gap
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// Phase is how far the search for a gap's events has come.
+type Phase string
+
+// The phases, in their order.
+const (
+	// Open gaps have no end yet.
+	Open Phase = "open"
+	// Due gaps wait for their first search.
+	Due Phase = "due"
+	// Settling gaps wait for another, after the provider's retries and search lag.
+	Settling Phase = "settling"
+	Done     Phase = "done"
+)
+
+// Cause is why a gap was opened.
+type Cause string
+
+// The causes.
+const (
+	Requested    Cause = "requested"
+	ReceiverDown Cause = "receiver down"
+	Failing      Cause = "failing"
+	Paused       Cause = "paused"
+	Changed      Cause = "changed"
+	Replaced     Cause = "replaced"
+	Disabled     Cause = "disabled"
+	Missing      Cause = "missing"
+)
+
+// Gap is a span in which one subscription's events may not have reached the receiver.
+type Gap struct {
+	ID           int64
+	HookID       int64 `db:"hook_id"`
+	Key          string
+	Cause        Cause
+	Phase        Phase
+	Since, Until store.Time
+	// Undated is set while it is unknown how long before Since the loss began.
+	Undated bool
+	// TypedSince is the time from which an operator vouched, at TypedAt, that events were missed.
+	TypedSince store.Time `db:"typed_since"`
+	TypedAt    store.Time `db:"typed_at"`
+	SendAll    bool       `db:"send_all"`
+	// AgainUpTo is the last delivery that is sent again although it was delivered.
+	AgainUpTo int64 `db:"again_up_to"`
+	Revision  int64
+	SettlesAt store.Time `db:"settles_at"`
+	// Deferred counts the events that the last search left to the provider's retries.
+	Deferred int
+	Losses   store.JSON[[]provider.Loss]
+	// Abandoned is set if the gap was given up, so its hook may never have been repaired.
+	Abandoned   bool
+	NeedsReview bool `db:"needs_review"`
+}
+
+// Window returns the gap's span.
+func (g *Gap) Window() window.Window { return window.Window{Since: g.Since.Time, Until: g.Until.Time} }
+
+// Typed reports whether an operator vouched for any of the gap.
+func (g *Gap) Typed() bool { return !g.TypedAt.IsZero() }
+
+// ProblemKey names the gap's problem in alerting.
+func (g *Gap) ProblemKey() string { return fmt.Sprintf("gap %d", g.ID) }
+
+// Select returns the gaps that meet a condition, oldest first.
+func Select(ctx context.Context, db store.Reader, condition string, args ...any) ([]*Gap, error) {
+	var gaps []*Gap
+	err := db.Select(ctx, &gaps, `SELECT * FROM gaps WHERE `+condition+` ORDER BY id`, args...)
+	return gaps, err
+}
+
+// Save adds the gap, or changes its span and so voids any search of it that is under way.
+func (g *Gap) Save(ctx context.Context, tx *store.Tx) error {
+	if g.ID == 0 {
+		return tx.Get(ctx, &g.ID, `
+			INSERT INTO gaps (hook_id, key, cause, phase, since, until, undated, typed_since, typed_at, send_all, again_up_to)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+			g.HookID, g.Key, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.SendAll, g.AgainUpTo)
+	}
+	return tx.Exec(ctx, `
+		UPDATE gaps SET cause = ?, phase = ?, since = ?, until = ?, undated = ?, typed_since = ?, typed_at = ?, revision = revision + 1
+		WHERE id = ?`, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.ID)
+}
+
+// Date takes an operator's word that the loss began at since. It replaces a guessed start, but
+// never cuts off the time from evidenceFrom, in which trouble was observed.
+func (g *Gap) Date(since, evidenceFrom, now time.Time) {
+	g.Since, g.TypedSince, g.TypedAt, g.Undated = store.At(since), store.At(since), store.At(now), false
+	if !evidenceFrom.IsZero() {
+		g.Since = store.At(window.Earlier(since, evidenceFrom.Truncate(time.Second)))
+	}
+	if g.Phase != Open {
+		g.Phase = Due
+	}
+}
+
+// Abandon ends the search for a gap's events, and says so among its losses.
+func (g *Gap) Abandon(ctx context.Context, tx *store.Tx, why string) error {
+	what := "its events"
+	switch g.Phase {
+	case Settling:
+		what = "any events that a second search would have found"
+	case Done:
+		what = "any events from before it was noticed"
+	}
+	g.Losses.V = append(g.Losses.V, provider.Loss{What: what, Why: why, Whole: g.Phase == Open || g.Phase == Due})
+	if g.Phase, g.Undated = Done, false; g.Until.IsZero() {
+		g.Until = store.At(tx.Now)
+	}
+	if err := g.Save(ctx, tx); err != nil {
+		return err
+	}
+	return tx.Exec(ctx, `UPDATE gaps SET losses = ?, abandoned = TRUE, needs_review = TRUE WHERE id = ?`, g.Losses, g.ID)
+}
+
+// DateAdvice asks for the start of a source's undated gaps.
+func DateAdvice(source string) string {
+	return "hookmedic never saw this hook working, so it cannot tell when the loss began. Run: hookmedic repair --source " +
+		source + " --since WHEN (or --since now, if nothing was missed)"
+}

@@ -1,0 +1,159 @@
+// Package watchers compares live hooks with declared ones, repairs them, and opens and closes gaps.
+package watchers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/lease"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/wait"
+)
+
+// ConfirmPause is the wait before a second read. It also keeps a repair out of the second in which
+// the loss was noticed, as providers date events only to the second.
+const ConfirmPause = time.Second
+
+// Watcher checks sources.
+type Watcher struct {
+	DB           *store.DB
+	Leases       *lease.Holder
+	Log          *slog.Logger
+	ConfirmPause time.Duration
+}
+
+// Options says how far a check goes. The zero value looks and records, and changes nothing at the provider.
+type Options struct {
+	// Only narrows the check to some hooks.
+	Only   func(*catalog.Hook) bool
+	Repair bool
+	// Create is an operator's word that hooks which were never seen do not exist elsewhere.
+	Create bool
+	// Force repairs without waiting out a backoff.
+	Force bool
+	// Since is an operator's word on when the loss began.
+	Since time.Time
+	// DryRun records nothing, and reports the repairs instead of making them.
+	DryRun bool
+}
+
+// Check runs one check of a source, waiting for any other to end first. If the report has an
+// error, the state of the hooks is unknown and nothing was repaired.
+func (w *Watcher) Check(ctx context.Context, source *catalog.Source, options Options) (report Report) {
+	run := func(ctx context.Context, writer store.Writer) error {
+		state, err := load(ctx, w.DB, source)
+		if err != nil {
+			return err
+		}
+		c := &check{Watcher: w, watchedSource: state, Options: options, writer: writer}
+		if err := c.run(ctx); err != nil {
+			return err
+		}
+		report = state.report()
+		return nil
+	}
+	var err error
+	if options.DryRun {
+		err = run(ctx, nil)
+	} else {
+		err = w.Leases.Await(ctx, fmt.Sprintf("watch %d", source.ID), func(ctx context.Context, held *lease.Lease) error { return run(ctx, held) })
+	}
+	if err != nil {
+		return unknownReport(source, err.Error())
+	}
+	return report
+}
+
+// check is one run of Check.
+type check struct {
+	*Watcher
+	*watchedSource
+	Options
+	writer store.Writer
+	// listedAt is when the listing that is being recorded was read.
+	listedAt time.Time
+}
+
+func (c *check) run(ctx context.Context) error {
+	for _, hook := range c.hooks {
+		hook.selected = c.Only == nil || c.Only(hook.Hook)
+		if hook.StoredReceiverID != hook.ReceiverID {
+			return c.fail(ctx, errStaleConfig)
+		}
+	}
+	listing, err := c.list(ctx)
+	if err != nil {
+		return c.fail(ctx, err)
+	}
+	c.listedAt = c.DB.Now()
+	c.compare(listing, c.Create)
+	if probeAll(ctx, c.hooks, c.Type.Policy.Deadline); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := c.confirm(ctx, listing); err != nil {
+		return c.fail(ctx, err)
+	}
+	for _, sub := range c.selected() {
+		sub.found = sub.match.Drift
+	}
+	if c.DryRun {
+		c.rehearse()
+		return nil
+	}
+	// The gaps are on disk before any repair hides what caused them.
+	if err := c.writer.Tx(ctx, func(tx *store.Tx) error { return c.record(ctx, tx) }); err != nil {
+		return err
+	}
+	if !c.Repair {
+		return nil
+	}
+	return c.repairAll(ctx)
+}
+
+func (c *check) list(ctx context.Context) (provider.Listing, error) {
+	listing, err := c.API.List(ctx)
+	if err != nil {
+		return listing, fmt.Errorf("list hooks: %w", err)
+	}
+	return listing, nil
+}
+
+// confirm reads again before a loss is recorded or repaired. A hook is missing only if both reads agree.
+func (c *check) confirm(ctx context.Context, first provider.Listing) error {
+	if !slices.ContainsFunc(c.selected(), func(sub *watched) bool {
+		return sub.match.Drift == Missing && (sub.Drift != Missing || c.Repair && sub.hook.down == "")
+	}) {
+		return nil
+	}
+	if err := wait.For(ctx, c.ConfirmPause); err != nil {
+		return err
+	}
+	second, err := c.list(ctx)
+	if err != nil {
+		return err
+	}
+	if second.Identity != first.Identity {
+		return errors.New("list hooks: the credentials changed between two reads")
+	}
+	for _, live := range first.Live {
+		if !slices.ContainsFunc(second.Live, func(other provider.Live) bool { return other.ID == live.ID }) {
+			second.Live = append(second.Live, live)
+		}
+	}
+	c.compare(second, c.Create)
+	return nil
+}
+
+// fail records that the source could not be checked, and returns the cause.
+func (c *check) fail(ctx context.Context, cause error) error {
+	if c.DryRun || ctx.Err() != nil {
+		return cause
+	}
+	return errors.Join(cause, c.writer.Tx(ctx, func(tx *store.Tx) error { return c.recordFailure(ctx, tx, cause) }))
+}

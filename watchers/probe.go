@@ -1,0 +1,74 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/wait"
+)
+
+const reprobePause = 250 * time.Millisecond
+
+var probeClient = apiclient.NewHTTP(0)
+
+// probeAll probes the hooks' receivers side by side, each once.
+func probeAll(ctx context.Context, hooks []*watchedHook, deadline time.Duration) {
+	sharing := map[string][]*watchedHook{}
+	for _, hook := range hooks {
+		if hook.Probe != nil && hook.selected {
+			target := fmt.Sprint(*hook.Probe)
+			sharing[target] = append(sharing[target], hook)
+		}
+	}
+	var probing sync.WaitGroup
+	for _, hooks := range sharing {
+		probing.Go(func() {
+			failure := probe(ctx, hooks[0].Probe, deadline)
+			// One lost packet, or a connection that went stale, is not an outage.
+			if failure != "" && wait.For(ctx, reprobePause) == nil {
+				failure = probe(ctx, hooks[0].Probe, deadline)
+			}
+			for _, hook := range hooks {
+				hook.down = failure
+			}
+		})
+	}
+	probing.Wait()
+}
+
+// probe returns why the receiver is down, or "" if it is reachable.
+func probe(ctx context.Context, target *config.Probe, deadline time.Duration) string {
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, target.Method, target.URL, nil)
+	if err != nil {
+		return secret.WithoutURL(err).Error()
+	}
+	request.Header.Set("User-Agent", apiclient.UserAgent)
+	response, err := probeClient.Do(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer within " + deadline.String()
+	}
+	if err != nil {
+		return text.Cut(text.Line(secret.WithoutURL(err).Error()), 200)
+	}
+	defer response.Body.Close()
+	status := response.StatusCode
+	down := status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+	if len(target.Expect) > 0 {
+		down = !slices.Contains(target.Expect, status)
+	}
+	if down {
+		return fmt.Sprintf("HTTP %d", status)
+	}
+	return ""
+}

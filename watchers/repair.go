@@ -1,0 +1,209 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/wait"
+)
+
+const (
+	// A repair that is undone within lastingRepair counts towards a streak. After freeRepairs of
+	// those, something else wants the hook that way, and fighting it helps nobody.
+	lastingRepair  = time.Hour
+	freeRepairs    = 3
+	firstBackoff   = 5 * time.Minute
+	longestBackoff = 4 * time.Hour
+	// repairGrace is how long a shutdown waits for a repair that has begun.
+	repairGrace = 10 * time.Second
+)
+
+// remedy is one change at the provider.
+type remedy struct {
+	verb, past string
+	apply      func(ctx context.Context, key secret.Value) (provider.Created, error)
+}
+
+// remedyFor returns nil if the drift needs no repair, or the provider's API allows none.
+func (c *check) remedyFor(sub *watched) *remedy {
+	creator, canCreate := c.API.(provider.Creator)
+	updater, canUpdate := c.API.(provider.Updater)
+	reviver, canRevive := c.API.(provider.Reviver)
+	switch drift := sub.match.Drift; {
+	case drift == Missing && canCreate:
+		return &remedy{"create", "created", func(ctx context.Context, key secret.Value) (provider.Created, error) {
+			return creator.Create(ctx, sub.wanted(), key)
+		}}
+	case drift == Changed && canUpdate:
+		return &remedy{"update", "updated", func(ctx context.Context, key secret.Value) (provider.Created, error) {
+			return provider.Created{}, updater.Update(ctx, sub.match.Live.ID, sub.wanted(), key)
+		}}
+	case (drift == Paused || drift == Disabled) && canRevive:
+		return &remedy{"revive", "revived", func(ctx context.Context, _ secret.Value) (provider.Created, error) {
+			return provider.Created{}, reviver.Revive(ctx, *sub.match.Live)
+		}}
+	}
+	return nil
+}
+
+// streak is how many repairs in a row have not lasted.
+func (w *watched) streak() int {
+	if w.DriftSince.Sub(w.RepairedAt.Time) > lastingRepair {
+		return 0
+	}
+	return w.RepairStreak
+}
+
+// backoffUntil is zero if the subscription may be repaired now.
+func (c *check) backoffUntil(sub *watched) time.Time {
+	until := sub.RepairedAt.Add(wait.Backoff(sub.streak()-freeRepairs+1, firstBackoff, longestBackoff))
+	if c.Force || sub.streak() < freeRepairs || !until.After(c.listedAt) {
+		return time.Time{}
+	}
+	return until
+}
+
+// plan returns the repair to make now, and otherwise notes why there is none.
+func (c *check) plan(sub *watched) *remedy {
+	fix := c.remedyFor(sub)
+	switch {
+	case sub.match.Drift == None || sub.match.Drift == Failing:
+	case sub.match.Drift == Unseen:
+		sub.action = "waiting for repair --create"
+	case fix == nil:
+		sub.action = "needs repair by hand"
+	case sub.hook.down != "":
+		// Events sent to a dead receiver are lost without a trace; those of a dead hook are known.
+		sub.action = "waiting for the receiver"
+	case !c.backoffUntil(sub).IsZero():
+		sub.action = "backing off until " + text.Time(c.backoffUntil(sub))
+	default:
+		return fix
+	}
+	return nil
+}
+
+// rehearse is a dry run: it plans the gaps and repairs, in memory alone.
+func (c *check) rehearse() {
+	for _, sub := range c.selected() {
+		if t := c.troubleOf(sub); t.cause != "" {
+			sub.planGap(t)
+		}
+		if sub.gap != nil && !c.Since.IsZero() {
+			sub.gap.Date(c.Since, time.Time{}, c.listedAt)
+		}
+		if fix := c.plan(sub); fix != nil {
+			sub.action = "would " + fix.verb
+		}
+	}
+}
+
+// attempt is a repair that was made, with what to restore if it changed nothing.
+type attempt struct {
+	*remedy
+	sub    *watched
+	before memory
+	err    error
+}
+
+func (c *check) repairAll(ctx context.Context) error {
+	// Once begun, a repair is seen through, so that its gap gets an end and its secret is saved.
+	graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(repairGrace, cancel) })()
+
+	var attempts []attempt
+	for _, sub := range c.selected() {
+		if fix := c.plan(sub); fix != nil && ctx.Err() == nil {
+			made := attempt{remedy: fix, sub: sub, before: sub.memory}
+			if err := c.repair(graceful, &made); err != nil {
+				return err
+			}
+			attempts = append(attempts, made)
+		} else if fix == nil && sub.match.Drift != None {
+			if err := c.writer.Tx(graceful, func(tx *store.Tx) error { return c.raiseUnrepaired(graceful, tx, sub) }); err != nil {
+				return err
+			}
+		}
+	}
+	if len(attempts) == 0 {
+		return nil
+	}
+	return c.verify(graceful, attempts)
+}
+
+func (c *check) repair(ctx context.Context, made *attempt) error {
+	sub := made.sub
+	// Writing the intent also proves that the lease is still ours.
+	if err := c.writer.Tx(ctx, func(tx *store.Tx) error {
+		sub.RepairedAt, sub.RepairStreak = store.At(tx.Now), sub.streak()+1
+		return sub.save(ctx, tx)
+	}); err != nil {
+		return err
+	}
+	var created provider.Created
+	if created, made.err = made.apply(ctx, sub.hook.Secret); !created.Secret.IsSet() {
+		return nil
+	}
+	issued, err := created.Secret.Reveal()
+	if err != nil {
+		return err
+	}
+	// Not through the lease: the provider tells this secret once, whoever holds the lease by now.
+	sub.IssuedSecret, sub.Handover = issued, created.Handover
+	return c.DB.Tx(ctx, func(tx *store.Tx) error {
+		if err := sub.save(ctx, tx); err != nil || sub.Handover == "" {
+			return err
+		}
+		return c.raiseHandover(ctx, tx, sub)
+	})
+}
+
+// verify lists again. The listing decides what happened, whatever the repairs answered: a create
+// that timed out may have worked, and one that succeeded may not have lasted.
+func (c *check) verify(ctx context.Context, attempts []attempt) error {
+	listing, err := c.list(ctx)
+	if err != nil {
+		return c.fail(ctx, fmt.Errorf("after a repair: %w", err))
+	}
+	c.listedAt = c.DB.Now()
+	c.compare(listing, false)
+	return c.writer.Tx(ctx, func(tx *store.Tx) error {
+		for _, made := range attempts {
+			made.sub.hook.wasDown = false
+			if err := c.judge(ctx, tx, made); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *check) judge(ctx context.Context, tx *store.Tx, made attempt) error {
+	sub := made.sub
+	if sub.match.Drift != made.before.Drift && sub.match.Drift != Missing && sub.match.Drift != Unseen {
+		sub.action = made.past
+		c.Log.Info("hook "+made.past, "source", c.Name, "event", sub.Key, "hook", sub.hook.Label())
+		if err := c.observe(ctx, tx, sub); err != nil || sub.match.Drift == None || sub.match.Drift == Failing {
+			return err
+		}
+	}
+	if made.err != nil {
+		// A refusal is not an undoing, and the next check may try again.
+		sub.RepairedAt, sub.RepairStreak = made.before.RepairedAt, made.before.RepairStreak
+	} else {
+		made.err = errors.New("the hook is " + string(sub.match.Drift) + " even so")
+	}
+	sub.repairErr = fmt.Errorf("%s %s: %w", made.verb, sub.Key, made.err)
+	sub.action = "could not " + made.verb
+	if err := sub.save(ctx, tx); err != nil {
+		return err
+	}
+	return c.raiseUnrepaired(ctx, tx, sub)
+}

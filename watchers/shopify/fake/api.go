@@ -1,0 +1,181 @@
+package fake
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/parser"
+)
+
+const maxQueryCost = 1000
+
+// apiError is an entry of an answer's "errors".
+type apiError struct{ code, message string }
+
+func (e *apiError) Error() string { return e.message }
+
+func writeJSON(w http.ResponseWriter, status int, body any) []byte {
+	encoded, _ := json.Marshal(body)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(encoded)
+	return encoded
+}
+
+func (s *Shop) serveGrant(w http.ResponseWriter, r *http.Request) {
+	if r.FormValue("grant_type") != "client_credentials" || r.FormValue("client_id") != ClientID || r.FormValue("client_secret") != Secret {
+		writeJSON(w, http.StatusUnauthorized, map[string]string{"error": "invalid_client"})
+		return
+	}
+	token := "minted-" + rand.Text()
+	s.locked(func() {
+		s.tokens[token] = appID
+		s.stats.Grants++
+	})
+	writeJSON(w, http.StatusOK, map[string]any{"access_token": token, "scope": strings.Join(s.options.Scopes, ","), "expires_in": 86399})
+}
+
+func (s *Shop) serveGraphQL(w http.ResponseWriter, r *http.Request) {
+	var app int
+	var intercept Interceptor
+	s.locked(func() { app, intercept = s.tokens[r.Header.Get("X-Shopify-Access-Token")], s.faults.intercept })
+	if app == 0 {
+		writeJSON(w, http.StatusUnauthorized, map[string]string{"errors": "[API] Invalid API key or access token"})
+		return
+	}
+	var request struct {
+		Query     string
+		Variables map[string]any
+	}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		writeJSON(w, http.StatusBadRequest, map[string]string{"errors": "Bad Request"})
+		return
+	}
+	query, err := s.newQuery(request.Query, request.Variables)
+	if err != nil {
+		writeJSON(w, http.StatusOK, map[string]any{"errors": []any{map[string]string{"message": err.Error()}}})
+		return
+	}
+	proceed := func(w http.ResponseWriter) {
+		w.Header().Set("X-Shopify-API-Version", r.PathValue("version"))
+		answer := writeJSON(w, http.StatusOK, s.answer(query, app))
+		if s.options.Observe != nil {
+			s.options.Observe(request.Query, request.Variables, answer)
+		}
+	}
+	if intercept == nil || !intercept(query.name(), w, proceed) {
+		proceed(w)
+	}
+}
+
+func (s *Shop) newQuery(text string, variables map[string]any) (*query, error) {
+	document, err := parser.ParseQuery(&ast.Source{Input: text})
+	if err != nil {
+		return nil, err
+	}
+	if len(document.Operations) != 1 {
+		return nil, errors.New("exactly one operation is needed")
+	}
+	return &query{shop: s, operation: document.Operations[0], fragments: document.Fragments, variables: variables}, nil
+}
+
+func (q *query) name() (name string) {
+	for _, field := range q.fields(q.operation.SelectionSet, "") {
+		if name == "" || name == "currentAppInstallation" {
+			name = field.Name
+		}
+	}
+	return name
+}
+
+// answer charges the requested cost before it runs a query, and then refunds what was not used.
+func (s *Shop) answer(q *query, app int) map[string]any {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stats.Operations[q.name()]++
+	requested := q.requestedCost()
+	var data []byte
+	var actual any
+	var err error
+	switch {
+	case requested > maxQueryCost:
+		err = &apiError{"MAX_COST_EXCEEDED", "Query cost is " + strconv.Itoa(requested) + ", which exceeds the single query max cost limit (1000)."}
+	case float64(requested) > s.bucket.available():
+		s.stats.Throttled++
+		err = &apiError{"THROTTLED", "Throttled"}
+	default:
+		s.stats.LowestLevel = min(s.stats.LowestLevel, s.bucket.available()-float64(requested))
+		var cost int
+		data, cost, err = q.run(app)
+		cost = min(cost, requested)
+		s.bucket.take(float64(cost))
+		s.stats.Points[q.name()] += cost
+		actual = cost
+	}
+	answer := map[string]any{"extensions": map[string]any{"cost": map[string]any{
+		"requestedQueryCost": requested, "actualQueryCost": actual,
+		"throttleStatus": map[string]any{"maximumAvailable": s.bucket.size, "currentlyAvailable": int(s.bucket.available()), "restoreRate": s.bucket.rate},
+	}}}
+	if failure, ok := errors.AsType[*apiError](err); ok {
+		answer["errors"] = []any{map[string]any{"message": failure.message, "extensions": map[string]string{"code": failure.code}}}
+	} else {
+		answer["data"] = json.RawMessage(data)
+	}
+	return answer
+}
+
+func (q *query) run(app int) ([]byte, int, error) {
+	if err := q.checkAccess(q.operation.SelectionSet); err != nil {
+		return nil, 1, err
+	}
+	root := q.shop.queryRoot(app)
+	if q.operation.Operation == ast.Mutation {
+		root = q.shop.mutationRoot(app)
+	}
+	data, cost := q.appendObject(nil, root, q.operation.SelectionSet)
+	if q.operation.Operation == ast.Mutation {
+		cost = mutationCost
+	}
+	return data, cost, q.err
+}
+
+func (s *Shop) queryRoot(app int) object {
+	var scopes []object
+	for _, scope := range s.options.Scopes {
+		scopes = append(scopes, object{"handle": scope})
+	}
+	byID := func(args arguments) any { return s.node(args.text("id")) }
+	return object{
+		"shop":                   object{"myshopifyDomain": Domain, "ianaTimezone": s.options.Zone, "currencyCode": s.options.Currency},
+		"currentAppInstallation": object{"app": object{"id": gid("App", uint64(app))}, "accessScopes": scopes},
+		"webhookSubscriptions":   func(arguments) any { return s.listSubscriptions(app) },
+		"orders":                 s.searchOrders,
+		"order":                  byID,
+		"fulfillment":            byID,
+		"refund":                 byID,
+		"bulkOperation":          func(args arguments) any { return s.findJob(args.text("id")).object(s) },
+		"bulkOperations": func(arguments) any {
+			return connection{len(s.jobs), func(i int) object { return s.jobs[len(s.jobs)-1-i].object(s) }}
+		},
+		"nodes": func(args arguments) any {
+			nodes := []object{}
+			for _, id := range args.texts("ids") {
+				nodes = append(nodes, s.node(id))
+			}
+			return nodes
+		},
+	}
+}
+
+func (s *Shop) mutationRoot(app int) object {
+	return object{
+		"webhookSubscriptionCreate": func(args arguments) any { return s.createSubscription(app, args) },
+		"webhookSubscriptionUpdate": func(args arguments) any { return s.updateSubscription(app, args) },
+		"bulkOperationRunQuery":     s.startJob,
+	}
+}

@@ -1,0 +1,242 @@
+package fake
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// idsPerOrder reserves ids for an order's parts, so that a part's id leads back to its order.
+	idsPerOrder   = 10_000
+	shippingCents = 450
+	readableAge   = 60 * 24 * time.Hour
+)
+
+// Order is the shop's record of an order. A stored one is never changed, only replaced.
+type Order struct {
+	ID     uint64
+	Number int
+	// Lines is the number of lines, 3 by default. Line i has i%3+1 units.
+	Lines                             int
+	CreatedAt, UpdatedAt, CancelledAt time.Time
+	Note                              string
+	Tags                              []string
+	// Rich adds what few orders have: a discount code, duties, a bundle, staff, metafields and terms.
+	Rich bool
+	// SurchargeCents is what edits have added to the total.
+	SurchargeCents int64
+	Returned       bool
+
+	payments     []payment
+	fulfillments []shipment
+	refunds      []shipment
+}
+
+type payment struct {
+	at    time.Time
+	cents int64
+}
+
+// shipment is a fulfillment or a refund of the lines from, up to but not including to.
+type shipment struct {
+	at       time.Time
+	from, to int
+}
+
+func units(line int) int       { return line%3 + 1 }
+func unitCents(line int) int64 { return 1250 + 100*int64(line) }
+func lineCents(line int) int64 { return unitCents(line) * int64(units(line)) }
+func lineTax(line int) int64   { return lineCents(line) / 10 }
+
+func (o *Order) sum(from, to int, of func(line int) int64) (total int64) {
+	for line := from; line < to; line++ {
+		total += of(line)
+	}
+	return total
+}
+
+func (o *Order) discountCents() int64 {
+	if o.Rich {
+		return 100 * int64(o.Lines)
+	}
+	return 0
+}
+
+func (o *Order) originalCents() int64 {
+	return o.sum(0, o.Lines, lineCents) + o.sum(0, o.Lines, lineTax) + shippingCents - o.discountCents()
+}
+
+func (o *Order) outstandingCents() int64 {
+	outstanding := o.originalCents() + o.SurchargeCents
+	for _, p := range o.payments {
+		outstanding -= p.cents
+	}
+	return outstanding
+}
+
+// reach is the first line that the shipments have not come to.
+func reach(shipments []shipment) int {
+	if len(shipments) == 0 {
+		return 0
+	}
+	return shipments[len(shipments)-1].to
+}
+
+// Change is something that happens to an order. It returns the topic that fires besides
+// orders/updated, if any.
+type Change func(order *Order, at time.Time) (topic string)
+
+// Pay takes all that is outstanding.
+func Pay(order *Order, at time.Time) string { return PayPart(order.outstandingCents())(order, at) }
+
+// PayPart takes some cents.
+func PayPart(cents int64) Change {
+	return func(order *Order, at time.Time) string {
+		if order.payments = append(slices.Clip(order.payments), payment{at, cents}); order.outstandingCents() <= 0 {
+			return "orders/paid"
+		}
+		return ""
+	}
+}
+
+// Fulfil ships all lines that are left.
+func Fulfil(order *Order, at time.Time) string { return FulfilLines(order.Lines)(order, at) }
+
+// FulfilLines ships the next n lines.
+func FulfilLines(n int) Change {
+	return func(order *Order, at time.Time) string {
+		from := reach(order.fulfillments)
+		if order.fulfillments = append(slices.Clip(order.fulfillments), shipment{at, from, min(from+n, order.Lines)}); from+n >= order.Lines {
+			return "orders/fulfilled"
+		}
+		return "orders/partially_fulfilled"
+	}
+}
+
+// RefundLines refunds the next n lines.
+func RefundLines(n int) Change {
+	return func(order *Order, at time.Time) string {
+		from := reach(order.refunds)
+		order.refunds = append(slices.Clip(order.refunds), shipment{at, from, min(from+n, order.Lines)})
+		return ""
+	}
+}
+
+// Cancel cancels the order.
+func Cancel(order *Order, at time.Time) string {
+	order.CancelledAt = at
+	return "orders/cancelled"
+}
+
+// Edit changes any other field.
+func Edit(change func(*Order)) Change {
+	return func(order *Order, _ time.Time) string {
+		change(order)
+		return ""
+	}
+}
+
+// Note sets the order's note.
+func Note(note string) Change { return Edit(func(order *Order) { order.Note = note }) }
+
+// Place adds an order and returns its id. One that has a CreatedAt is history, and fires nothing.
+func (s *Shop) Place(order Order, changes ...Change) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := order.CreatedAt
+	order.ID, order.Number, order.Lines = s.newID(), 1001+len(s.orders), cmp.Or(order.Lines, 3)
+	s.lastID += idsPerOrder
+	order.CreatedAt = cmp.Or(at, s.now()).UTC().Truncate(time.Second)
+	s.orderIndex[order.ID], s.orders = len(s.orders), append(s.orders, &order)
+	s.change(order.ID, at, append([]Change{func(*Order, time.Time) string { return "orders/create" }}, changes...))
+	return order.ID
+}
+
+// Change changes an order now if at is zero. A change at a given time is history, and fires nothing.
+func (s *Shop) Change(id uint64, at time.Time, changes ...Change) {
+	s.locked(func() { s.change(id, at, changes) })
+}
+
+func (s *Shop) change(id uint64, at time.Time, changes []Change) {
+	order := *s.orders[s.orderIndex[id]]
+	order.UpdatedAt = cmp.Or(at, s.now()).UTC().Truncate(time.Second)
+	var topics []string
+	for _, change := range changes {
+		topics = append(topics, change(&order, order.UpdatedAt))
+	}
+	s.orders[s.orderIndex[id]] = &order
+	for _, topic := range append(topics, "orders/updated") {
+		if at.IsZero() {
+			s.fire(topic, &order)
+		}
+	}
+}
+
+// Orders returns every order as it stands, in the order in which they were placed.
+func (s *Shop) Orders() (all []Order) {
+	s.locked(func() {
+		for _, order := range s.orders {
+			all = append(all, *order)
+		}
+	})
+	return all
+}
+
+func (s *Shop) readableFrom() time.Time {
+	if s.granted([]string{"read_all_orders"}) {
+		return time.Time{}
+	}
+	return s.now().Add(-readableAge)
+}
+
+var lowerBound = regexp.MustCompile(`^updated_at:>='([^']+)'$`)
+
+// searchOrders knows one search term. Like Shopify, it ignores any other and returns everything.
+func (s *Shop) searchOrders(args arguments) any {
+	var since time.Time
+	if match := lowerBound.FindStringSubmatch(args.text("query")); match != nil {
+		since, _ = time.Parse(time.RFC3339, match[1])
+	}
+	indexedTo, readableFrom := s.options.Now().Add(-s.options.SearchLag), s.readableFrom()
+	var found []*Order
+	for _, order := range s.orders {
+		if !order.UpdatedAt.Before(since) && !order.CreatedAt.Before(readableFrom) && (s.options.SearchLag == 0 || !order.UpdatedAt.After(indexedTo)) {
+			found = append(found, order)
+		}
+	}
+	if args.text("sortKey") == "UPDATED_AT" {
+		slices.SortStableFunc(found, func(a, b *Order) int { return a.UpdatedAt.Compare(b.UpdatedAt) })
+	}
+	return connectionOf(found, func(order *Order) object { return s.view(order).order() })
+}
+
+// node finds an order, a fulfillment or a refund.
+func (s *Shop) node(globalID string) object {
+	id, _ := strconv.ParseUint(globalID[strings.LastIndexByte(globalID, '/')+1:], 10, 64)
+	at, exact := slices.BinarySearchFunc(s.orders, id, func(order *Order, id uint64) int { return cmp.Compare(order.ID, id) })
+	if !exact {
+		at--
+	}
+	if at < 0 || s.orders[at].CreatedAt.Before(s.readableFrom()) {
+		return nil
+	}
+	v := s.view(s.orders[at])
+	for i := range v.fulfillments {
+		if v.partID("Fulfillment", i) == globalID {
+			return v.fulfillment(i)
+		}
+	}
+	for i := range v.refunds {
+		if v.partID("Refund", i) == globalID {
+			return v.refund(i)
+		}
+	}
+	if gid("Order", v.ID) == globalID {
+		return v.order()
+	}
+	return nil
+}

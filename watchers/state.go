@@ -1,0 +1,169 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+// watchedSource is what earlier checks remember about a source, and what this one has seen.
+type watchedSource struct {
+	*catalog.Source `db:"-"`
+	SeenIdentity    string     `db:"seen_identity"`
+	FirstCheckedAt  store.Time `db:"first_checked_at"`
+	CheckedAt       store.Time `db:"checked_at"`
+	CheckFailures   int        `db:"check_failures"`
+	CheckError      string     `db:"check_error"`
+
+	hooks  []*watchedHook
+	subs   []*watched
+	others []provider.Live
+	// identity is that of the latest listing.
+	identity string
+}
+
+type watchedHook struct {
+	*catalog.Hook    `db:"-"`
+	StoredReceiverID int64      `db:"receiver_id"`
+	UpAt             store.Time `db:"up_at"`
+	DownChecks       int        `db:"down_checks"`
+	ProbeError       string     `db:"probe_error"`
+
+	// selected is set if this check is for this hook.
+	selected bool
+	// down is why this check's probe failed.
+	down string
+	// outage is set if the receiver has been down for long enough to lose events, and wasDown if
+	// it was down at the check before.
+	outage, wasDown bool
+}
+
+// watched is one declared subscription.
+type watched struct {
+	memory
+	hook     *watchedHook
+	declared provider.Subscription
+	match    Match
+	// gap is its open gap, or the one that this check has closed.
+	gap *gap.Gap
+	// action says what this check did, or why it did nothing.
+	action string
+	// found is the drift before any repair.
+	found     Drift
+	repairErr error
+}
+
+type memory struct {
+	HookID       int64 `db:"hook_id"`
+	Key          string
+	LiveID       string `db:"live_id"`
+	Settings     store.JSON[provider.Subscription]
+	SeenAt       store.Time `db:"seen_at"`
+	Drift        Drift
+	DriftSince   store.Time `db:"drift_since"`
+	RepairedAt   store.Time `db:"repaired_at"`
+	RepairStreak int        `db:"repair_streak"`
+	IssuedSecret string     `db:"issued_secret"`
+	Handover     string
+}
+
+var errStaleConfig = errors.New("another hookmedic has since used this database with another URL for one of these hooks; restart this one with the current config")
+
+func load(ctx context.Context, db store.Reader, source *catalog.Source) (*watchedSource, error) {
+	state := &watchedSource{Source: source}
+	if _, err := db.Find(ctx, state, `
+		SELECT seen_identity, first_checked_at, checked_at, check_failures, check_error FROM sources WHERE id = ?`, source.ID); err != nil {
+		return nil, err
+	}
+	var memories []memory
+	if err := db.Select(ctx, &memories, `SELECT * FROM subscriptions WHERE hook_id IN (?)`, source.HookIDs()); err != nil {
+		return nil, err
+	}
+	open, err := gap.Select(ctx, db, `hook_id IN (?) AND phase = ?`, source.HookIDs(), gap.Open)
+	if err != nil {
+		return nil, err
+	}
+	for _, declared := range source.Hooks {
+		hook := &watchedHook{Hook: declared}
+		if _, err := db.Find(ctx, hook, `SELECT receiver_id, up_at, down_checks, probe_error FROM hooks WHERE id = ?`, hook.ID); err != nil {
+			return nil, err
+		}
+		state.hooks = append(state.hooks, hook)
+		for _, subscription := range hook.Subscriptions {
+			sub := &watched{memory: memory{HookID: hook.ID, Key: subscription.Key}, hook: hook, declared: subscription}
+			for _, remembered := range memories {
+				if remembered.HookID == hook.ID && remembered.Key == sub.Key {
+					sub.memory = remembered
+				}
+			}
+			for _, g := range open {
+				if g.HookID == hook.ID && g.Key == sub.Key {
+					sub.gap = g
+				}
+			}
+			state.subs = append(state.subs, sub)
+		}
+	}
+	return state, nil
+}
+
+// selected returns the subscriptions that this check is for.
+func (s *watchedSource) selected() []*watched {
+	var subs []*watched
+	for _, sub := range s.subs {
+		if sub.hook.selected {
+			subs = append(subs, sub)
+		}
+	}
+	return subs
+}
+
+// compare diffs the declared subscriptions against a listing. Trusted is set if an operator has
+// said that what is not listed does not exist.
+func (s *watchedSource) compare(listing provider.Listing, trusted bool) {
+	var managed []*watched
+	var declared []Declared
+	for _, sub := range s.subs {
+		if sub.hook.Managed {
+			managed, declared = append(managed, sub), append(declared, Declared{sub.declared, sub.LiveID})
+		}
+	}
+	var matches []Match
+	matches, s.others = Diff(declared, listing.Live)
+	s.identity = listing.Identity
+	for i, sub := range managed {
+		sub.match = matches[i]
+		trusted = trusted || sub.match.Live != nil
+	}
+	if trusted {
+		s.SeenIdentity = listing.Identity
+	}
+	// Wrong credentials, or hooks declared elsewhere, look like total loss.
+	if s.SeenIdentity != listing.Identity {
+		for _, sub := range managed {
+			sub.match.Drift = Unseen
+		}
+	}
+}
+
+// wanted is the subscription that a repair should leave behind.
+func (w *watched) wanted() provider.Subscription {
+	if w.match.Live != nil {
+		return w.declared.Over(w.match.Live.Subscription)
+	}
+	return w.declared.Over(w.Settings.V)
+}
+
+func (m *memory) save(ctx context.Context, tx *store.Tx) error {
+	return tx.Exec(ctx, `
+		INSERT INTO subscriptions (hook_id, key, live_id, settings, seen_at, drift, drift_since, repaired_at, repair_streak, issued_secret, handover)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (hook_id, key) DO UPDATE SET live_id = excluded.live_id, settings = excluded.settings, seen_at = excluded.seen_at,
+			drift = excluded.drift, drift_since = excluded.drift_since, repaired_at = excluded.repaired_at,
+			repair_streak = excluded.repair_streak, issued_secret = excluded.issued_secret, handover = excluded.handover`,
+		m.HookID, m.Key, m.LiveID, m.Settings, m.SeenAt, m.Drift, m.DriftSince, m.RepairedAt, m.RepairStreak, m.IssuedSecret, m.Handover)
+}
