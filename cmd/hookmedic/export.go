@@ -3,13 +3,14 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/goccy/go-json"
 
 	"github.com/hookmedic/hookmedic/backfill"
 	"github.com/hookmedic/hookmedic/internal/delivery"

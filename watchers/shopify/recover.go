@@ -21,8 +21,8 @@ import (
 const (
 	checkpointKey = "orders-export"
 	// A batch ends at this many orders, or at this much of the file if they are large.
-	batchOrders = 256
-	batchBytes  = 3 << 20
+	batchOrders = 128
+	batchBytes  = 3 << 19
 	// singlesPerBatch is small because each order read by id waits for the rate limit.
 	singlesPerBatch = 20
 )

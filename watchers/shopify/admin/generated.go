@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/Khan/genqlient/graphql"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Address includes the GraphQL fields of MailingAddress requested by the fragment Address.
@@ -3944,7 +3943,7 @@ type Transaction struct {
 	AuthorizationCode    *string                                       `json:"authorizationCode"`
 	PaymentId            *string                                       `json:"paymentId"`
 	ManualPaymentGateway bool                                          `json:"manualPaymentGateway"`
-	ReceiptJson          *jsontext.Value                               `json:"receiptJson"`
+	ReceiptJson          *json.RawMessage                              `json:"receiptJson"`
 	AmountSet            MoneyBag                                      `json:"amountSet"`
 	AmountRoundingSet    *MoneyBag                                     `json:"amountRoundingSet"`
 	TotalUnsettledSet    *MoneyBag                                     `json:"totalUnsettledSet"`
@@ -3988,7 +3987,7 @@ func (v *Transaction) GetPaymentId() *string { return v.PaymentId }
 func (v *Transaction) GetManualPaymentGateway() bool { return v.ManualPaymentGateway }
 
 // GetReceiptJson returns Transaction.ReceiptJson, and is useful for accessing the field via an interface.
-func (v *Transaction) GetReceiptJson() *jsontext.Value { return v.ReceiptJson }
+func (v *Transaction) GetReceiptJson() *json.RawMessage { return v.ReceiptJson }
 
 // GetAmountSet returns Transaction.AmountSet, and is useful for accessing the field via an interface.
 func (v *Transaction) GetAmountSet() MoneyBag { return v.AmountSet }

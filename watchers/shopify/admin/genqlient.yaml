@@ -10,7 +10,7 @@ bindings:
   Decimal: {type: string}
   UnsignedInt64: {type: string}
   URL: {type: string}
-  JSON: {type: github.com/go-json-experiment/json/jsontext.Value}
+  JSON: {type: encoding/json.RawMessage}
   # Enums that are only passed on.
   CountryCode: {type: string}
   CurrencyCode: {type: string}

@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
 )
 
@@ -58,15 +57,24 @@ func DecodeOrder(lines []byte) (*Order, error) {
 	return order, order.check()
 }
 
-func typeOf(line []byte) string { return gjson.GetBytes(line, "__typename").Str }
-
-func decode(line []byte, into any) error {
-	err := json.Unmarshal(line, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
-		// The library's text quotes the value, which may be personal.
-		return fmt.Errorf("%s has an unexpected type", semantic.JSONPointer)
+func typeOf(line []byte) string {
+	// Looking for the bytes is far quicker than walking a whole order to find no such key.
+	if !bytes.Contains(line, []byte(`__typename"`)) {
+		return ""
 	}
-	return err
+	return gjson.GetBytes(line, "__typename").Str
+}
+
+// decode keeps the library's own words out of its error, since they may quote personal data.
+func decode(line []byte, into any) error {
+	err := json.Unmarshal(line, into)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("its field %s has an unexpected type", mismatch.Field)
+	}
+	if err != nil {
+		return errors.New("one of its lines is not the JSON that was asked for")
+	}
+	return nil
 }
 
 // decodeInto adds a child, or replaces an earlier copy of it.

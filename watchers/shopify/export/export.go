@@ -114,14 +114,21 @@ func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
 	return 0, nil, nil
 }
 
-var parentKey = []byte(`"__parentId"`)
+// parentOf finds the key without parsing the line: inside a JSON string a quote is escaped, so
+// these bytes before a colon can only be a key.
+func parentOf(line []byte) gjson.Result {
+	for found := true; found; {
+		_, line, found = bytes.Cut(line, []byte(`__parentId"`))
+		if value, isKey := bytes.CutPrefix(bytes.TrimLeft(line, " \t"), []byte(":")); isKey {
+			return gjson.ParseBytes(value)
+		}
+	}
+	return gjson.Result{}
+}
 
 // recordOf returns the numeric id of the top-level record that a line is, or is a child of.
 func recordOf(line []byte) (id uint64, root, ok bool) {
-	var gid gjson.Result
-	if bytes.Contains(line, parentKey[1:]) {
-		gid = gjson.GetBytes(line, "__parentId")
-	}
+	gid := parentOf(line)
 	if root = !gid.Exists(); root {
 		gid = gjson.GetBytes(line, "id")
 	}

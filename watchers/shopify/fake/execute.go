@@ -2,13 +2,13 @@ package fake
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/ast"
 )
 
@@ -182,8 +182,8 @@ func (q *query) appendValue(out []byte, value any, field *ast.Field) ([]byte, in
 		}
 		return append(value.UTC().AppendFormat(append(out, '"'), time.RFC3339), '"'), 0
 	case string:
-		out, _ = jsontext.AppendQuote(out, value)
-		return out, 0
+		quoted, _ := json.Marshal(value)
+		return append(out, quoted...), 0
 	case nil:
 		return append(out, "null"...), 0
 	default:

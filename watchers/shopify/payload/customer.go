@@ -1,8 +1,6 @@
 package payload
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
@@ -48,7 +46,7 @@ func newAddress(a *admin.Address) *address {
 }
 
 type customer struct {
-	ID                  jsontext.Value   `json:"id"`
+	ID                  scalar           `json:"id"`
 	CreatedAt           *string          `json:"created_at"`
 	UpdatedAt           *string          `json:"updated_at"`
 	FirstName           *string          `json:"first_name"`
@@ -84,30 +82,30 @@ func (b *builder) customer(c *admin.Customer) *customer {
 		Email:               optional(value(c.DefaultEmailAddress).EmailAddress),
 		Phone:               optional(value(c.DefaultPhoneNumber).PhoneNumber),
 		Currency:            b.shop.Currency,
-		TaxExemptions:       c.TaxExemptions,
+		TaxExemptions:       list(c.TaxExemptions),
 		AdminGraphqlAPIID:   c.Id,
 		DefaultAddress:      defaultAddress(c),
 	}
 }
 
 type customerAddress struct {
-	ID           jsontext.Value `json:"id"`
-	CustomerID   jsontext.Value `json:"customer_id"`
-	FirstName    *string        `json:"first_name"`
-	LastName     *string        `json:"last_name"`
-	Company      *string        `json:"company"`
-	Address1     *string        `json:"address1"`
-	Address2     *string        `json:"address2"`
-	City         *string        `json:"city"`
-	Province     *string        `json:"province"`
-	Country      *string        `json:"country"`
-	Zip          *string        `json:"zip"`
-	Phone        *string        `json:"phone"`
-	Name         *string        `json:"name"`
-	ProvinceCode *string        `json:"province_code"`
-	CountryCode  *string        `json:"country_code"`
-	CountryName  *string        `json:"country_name"`
-	Default      bool           `json:"default"`
+	ID           scalar  `json:"id"`
+	CustomerID   scalar  `json:"customer_id"`
+	FirstName    *string `json:"first_name"`
+	LastName     *string `json:"last_name"`
+	Company      *string `json:"company"`
+	Address1     *string `json:"address1"`
+	Address2     *string `json:"address2"`
+	City         *string `json:"city"`
+	Province     *string `json:"province"`
+	Country      *string `json:"country"`
+	Zip          *string `json:"zip"`
+	Phone        *string `json:"phone"`
+	Name         *string `json:"name"`
+	ProvinceCode *string `json:"province_code"`
+	CountryCode  *string `json:"country_code"`
+	CountryName  *string `json:"country_name"`
+	Default      bool    `json:"default"`
 }
 
 func defaultAddress(c *admin.Customer) *customerAddress {

@@ -28,9 +28,9 @@ type discountApplication struct {
 	ValueType        string  `json:"value_type"`
 	AllocationMethod string  `json:"allocation_method"`
 	TargetSelection  string  `json:"target_selection"`
-	Code             *string `json:"code,omitzero"`
-	Title            *string `json:"title,omitzero"`
-	Description      *string `json:"description,omitzero"`
+	Code             *string `json:"code,omitempty"`
+	Title            *string `json:"title,omitempty"`
+	Description      *string `json:"description,omitempty"`
 }
 
 var discountTypes = map[string]string{

@@ -1,20 +1,18 @@
 package payload
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
 type fulfillment struct {
-	ID                jsontext.Value `json:"id"`
+	ID                scalar         `json:"id"`
 	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
 	CreatedAt         *string        `json:"created_at"`
 	Destination       *address       `json:"destination"`
 	Email             *string        `json:"email"`
-	LocationID        jsontext.Value `json:"location_id"`
+	LocationID        scalar         `json:"location_id"`
 	Name              string         `json:"name"`
-	OrderID           jsontext.Value `json:"order_id"`
+	OrderID           scalar         `json:"order_id"`
 	OriginAddress     *originAddress `json:"origin_address"`
 	Receipt           null           `json:"receipt"`
 	Service           *string        `json:"service"`
@@ -57,6 +55,8 @@ func (b *builder) fulfillment(f *admin.Fulfillment) fulfillment {
 		OrderID:           id(b.order.Id),
 		Service:           optional(value(f.Service).Handle),
 		Status:            lower(f.Status),
+		TrackingNumbers:   []string{},
+		TrackingURLs:      []string{},
 		UpdatedAt:         b.time(&f.UpdatedAt),
 		LineItems:         each(b.order.FulfilledLines[f.Id], b.fulfilledLine),
 	}

@@ -3,13 +3,13 @@ package payload
 import (
 	"math"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json"
 
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
 type line struct {
-	ID                         jsontext.Value    `json:"id"`
+	ID                         scalar            `json:"id"`
 	AdminGraphqlAPIID          string            `json:"admin_graphql_api_id"`
 	AttributedStaffs           []attributedStaff `json:"attributed_staffs"`
 	CurrentQuantity            int               `json:"current_quantity"`
@@ -22,18 +22,18 @@ type line struct {
 	Price                      *string           `json:"price"`
 	PriceSet                   *moneySet         `json:"price_set"`
 	ProductExists              *bool             `json:"product_exists"`
-	ProductID                  jsontext.Value    `json:"product_id"`
+	ProductID                  scalar            `json:"product_id"`
 	Properties                 []attribute       `json:"properties"`
 	Quantity                   int               `json:"quantity"`
 	RequiresShipping           bool              `json:"requires_shipping"`
-	SalesLineItemGroupID       jsontext.Value    `json:"sales_line_item_group_id"`
-	SellingPlanID              *jsontext.Value   `json:"selling_plan_id,omitzero"`
+	SalesLineItemGroupID       scalar            `json:"sales_line_item_group_id"`
+	SellingPlanID              json.RawMessage   `json:"selling_plan_id,omitempty"`
 	SKU                        *string           `json:"sku"`
 	Taxable                    bool              `json:"taxable"`
 	Title                      string            `json:"title"`
 	TotalDiscount              *string           `json:"total_discount"`
 	TotalDiscountSet           *moneySet         `json:"total_discount_set"`
-	VariantID                  jsontext.Value    `json:"variant_id"`
+	VariantID                  scalar            `json:"variant_id"`
 	VariantInventoryManagement *string           `json:"variant_inventory_management"`
 	VariantTitle               *string           `json:"variant_title"`
 	Vendor                     *string           `json:"vendor"`
@@ -85,6 +85,7 @@ func (b *builder) line(l *admin.Line, shipped int) line {
 	body := line{
 		ID:                   id(l.Id),
 		AdminGraphqlAPIID:    l.Id,
+		AttributedStaffs:     []attributedStaff{},
 		CurrentQuantity:      l.CurrentQuantity,
 		FulfillableQuantity:  l.FulfillableQuantity,
 		FulfillmentService:   optional(value(l.FulfillmentService).Handle),
@@ -126,18 +127,18 @@ func (b *builder) line(l *admin.Line, shipped int) line {
 		body.ProductExists = new(l.Product != nil)
 	}
 	if b.shape.Version >= "2026-10" {
-		body.SellingPlanID = new(id(value(value(l.SellingPlan).SellingPlanId)))
+		body.SellingPlanID, _ = json.Marshal(id(value(value(l.SellingPlan).SellingPlanId))) // A scalar always encodes.
 	}
 	return body
 }
 
 type lineGroup struct {
-	ID         jsontext.Value `json:"id"`
-	Title      string         `json:"title"`
-	Quantity   int            `json:"quantity"`
-	ProductID  jsontext.Value `json:"product_id"`
-	VariantID  jsontext.Value `json:"variant_id"`
-	VariantSKU *string        `json:"variant_sku"`
+	ID         scalar  `json:"id"`
+	Title      string  `json:"title"`
+	Quantity   int     `json:"quantity"`
+	ProductID  scalar  `json:"product_id"`
+	VariantID  scalar  `json:"variant_id"`
+	VariantSKU *string `json:"variant_sku"`
 }
 
 func (b *builder) lineGroups() []lineGroup {
@@ -160,21 +161,21 @@ func (b *builder) lineGroups() []lineGroup {
 }
 
 type shippingLine struct {
-	ID                            jsontext.Value `json:"id"`
-	CarrierIdentifier             *string        `json:"carrier_identifier"`
-	Code                          *string        `json:"code"`
-	CurrentDiscountedPriceSet     *moneySet      `json:"current_discounted_price_set"`
-	DiscountedPrice               *string        `json:"discounted_price"`
-	DiscountedPriceSet            *moneySet      `json:"discounted_price_set"`
-	IsRemoved                     bool           `json:"is_removed"`
-	Phone                         *string        `json:"phone"`
-	Price                         *string        `json:"price"`
-	PriceSet                      *moneySet      `json:"price_set"`
-	RequestedFulfillmentServiceID null           `json:"requested_fulfillment_service_id"`
-	Source                        *string        `json:"source"`
-	Title                         string         `json:"title"`
-	TaxLines                      []taxLine      `json:"tax_lines"`
-	DiscountAllocations           []allocation   `json:"discount_allocations"`
+	ID                            scalar       `json:"id"`
+	CarrierIdentifier             *string      `json:"carrier_identifier"`
+	Code                          *string      `json:"code"`
+	CurrentDiscountedPriceSet     *moneySet    `json:"current_discounted_price_set"`
+	DiscountedPrice               *string      `json:"discounted_price"`
+	DiscountedPriceSet            *moneySet    `json:"discounted_price_set"`
+	IsRemoved                     bool         `json:"is_removed"`
+	Phone                         *string      `json:"phone"`
+	Price                         *string      `json:"price"`
+	PriceSet                      *moneySet    `json:"price_set"`
+	RequestedFulfillmentServiceID null         `json:"requested_fulfillment_service_id"`
+	Source                        *string      `json:"source"`
+	Title                         string       `json:"title"`
+	TaxLines                      []taxLine    `json:"tax_lines"`
+	DiscountAllocations           []allocation `json:"discount_allocations"`
 }
 
 func newShippingLine(s *admin.ShippingLine) shippingLine {
@@ -215,12 +216,12 @@ func newTaxLine(t *admin.TaxLine) taxLine {
 }
 
 type duty struct {
-	ID                   jsontext.Value `json:"id"`
-	AdminGraphqlAPIID    string         `json:"admin_graphql_api_id"`
-	HarmonizedSystemCode *string        `json:"harmonized_system_code"`
-	CountryCodeOfOrigin  *string        `json:"country_code_of_origin"`
-	PriceSet             *moneySet      `json:"price_set"`
-	TaxLines             []taxLine      `json:"tax_lines"`
+	ID                   scalar    `json:"id"`
+	AdminGraphqlAPIID    string    `json:"admin_graphql_api_id"`
+	HarmonizedSystemCode *string   `json:"harmonized_system_code"`
+	CountryCodeOfOrigin  *string   `json:"country_code_of_origin"`
+	PriceSet             *moneySet `json:"price_set"`
+	TaxLines             []taxLine `json:"tax_lines"`
 }
 
 func newDuty(d *admin.Duty) duty {

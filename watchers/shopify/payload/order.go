@@ -7,8 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json"
 
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
@@ -27,7 +26,7 @@ func Order(shop admin.Shop, order *admin.Order, shape Shape) (body []byte, doubt
 	if order.Incomplete {
 		b.doubt = "a part of the order could not be read"
 	}
-	body, err = json.Marshal(b.orderBody(), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	body, err = json.Marshal(b.orderBody())
 	return body, b.doubt, err
 }
 
@@ -41,15 +40,15 @@ type builder struct {
 }
 
 type orderBody struct {
-	ID                                    jsontext.Value        `json:"id"`
+	ID                                    scalar                `json:"id"`
 	AdminGraphqlAPIID                     string                `json:"admin_graphql_api_id"`
-	AppID                                 jsontext.Value        `json:"app_id"`
+	AppID                                 scalar                `json:"app_id"`
 	BrowserIP                             *string               `json:"browser_ip"`
 	BuyerAcceptsMarketing                 bool                  `json:"buyer_accepts_marketing"`
 	CancelReason                          *string               `json:"cancel_reason"`
 	CancelledAt                           *string               `json:"cancelled_at"`
 	CartToken                             *string               `json:"cart_token"`
-	CheckoutID                            jsontext.Value        `json:"checkout_id,omitzero"`
+	CheckoutID                            json.RawMessage       `json:"checkout_id,omitempty"`
 	CheckoutToken                         *string               `json:"checkout_token"`
 	ClientDetails                         null                  `json:"client_details"`
 	ClosedAt                              *string               `json:"closed_at"`
@@ -79,9 +78,9 @@ type orderBody struct {
 	FulfillmentStatus                     *string               `json:"fulfillment_status"`
 	LandingSite                           *string               `json:"landing_site"`
 	LandingSiteRef                        *string               `json:"landing_site_ref"`
-	LocationID                            jsontext.Value        `json:"location_id"`
+	LocationID                            scalar                `json:"location_id"`
 	MerchantBusinessEntityID              string                `json:"merchant_business_entity_id"`
-	MerchantOfRecordAppID                 jsontext.Value        `json:"merchant_of_record_app_id"`
+	MerchantOfRecordAppID                 scalar                `json:"merchant_of_record_app_id"`
 	Name                                  string                `json:"name"`
 	Note                                  *string               `json:"note"`
 	NoteAttributes                        []attribute           `json:"note_attributes"`
@@ -121,9 +120,9 @@ type orderBody struct {
 	TotalTax                              *string               `json:"total_tax"`
 	TotalTaxSet                           *moneySet             `json:"total_tax_set"`
 	TotalTipReceived                      *string               `json:"total_tip_received"`
-	TotalWeight                           jsontext.Value        `json:"total_weight"`
+	TotalWeight                           scalar                `json:"total_weight"`
 	UpdatedAt                             *string               `json:"updated_at"`
-	UserID                                jsontext.Value        `json:"user_id"`
+	UserID                                scalar                `json:"user_id"`
 	BillingAddress                        *address              `json:"billing_address"`
 	Customer                              *customer             `json:"customer"`
 	DiscountApplications                  []discountApplication `json:"discount_applications"`
@@ -135,7 +134,7 @@ type orderBody struct {
 	ShippingLines                         []shippingLine        `json:"shipping_lines"`
 	Returns                               []orderReturn         `json:"returns"`
 	LineItemGroups                        []lineGroup           `json:"line_item_groups"`
-	Metafields                            []metafield           `json:"metafields,omitzero"`
+	Metafields                            *[]metafield          `json:"metafields,omitempty"`
 }
 
 var fulfillmentStatuses = map[admin.OrderDisplayFulfillmentStatus]string{
@@ -180,7 +179,7 @@ func (b *builder) orderBody() *orderBody {
 		CurrentTotalTax:                       shopAmount(&o.CurrentTotalTaxSet),
 		CurrentTotalTaxSet:                    set(&o.CurrentTotalTaxSet),
 		CustomerLocale:                        o.CustomerLocale,
-		DiscountCodes:                         b.discountCodes(),
+		DiscountCodes:                         list(b.discountCodes()),
 		DutiesIncluded:                        o.DutiesIncluded,
 		Email:                                 o.Email,
 		EstimatedTaxes:                        o.EstimatedTaxes,
@@ -199,7 +198,7 @@ func (b *builder) orderBody() *orderBody {
 		OrderStatusURL:                        o.StatusPageUrl,
 		OriginalTotalAdditionalFeesSet:        set(o.OriginalTotalAdditionalFeesSet),
 		OriginalTotalDutiesSet:                set(o.OriginalTotalDutiesSet),
-		PaymentGatewayNames:                   o.PaymentGatewayNames,
+		PaymentGatewayNames:                   list(o.PaymentGatewayNames),
 		Phone:                                 o.Phone,
 		PONumber:                              o.PoNumber,
 		PresentmentCurrency:                   o.PresentmentCurrencyCode,
@@ -242,11 +241,11 @@ func (b *builder) orderBody() *orderBody {
 		ShippingAddress:                       newAddress(o.ShippingAddress),
 		ShippingLines:                         each(o.ShippingLines, newShippingLine),
 		Returns:                               each(o.Returns, b.orderReturn),
-		LineItemGroups:                        b.lineGroups(),
+		LineItemGroups:                        list(b.lineGroups()),
 		Metafields:                            b.metafields(),
 	}
 	if b.shape.Version < "2026-04" {
-		body.CheckoutID = jsontext.Value("null")
+		body.CheckoutID = json.RawMessage("null")
 	}
 	return body
 }
@@ -280,20 +279,20 @@ type attribute struct {
 func newAttribute(a *admin.Attribute) attribute { return attribute{a.Key, a.Value} }
 
 type metafield struct {
-	ID                jsontext.Value `json:"id"`
-	Namespace         string         `json:"namespace"`
-	Key               string         `json:"key"`
-	Value             any            `json:"value"`
-	Description       *string        `json:"description"`
-	OwnerID           jsontext.Value `json:"owner_id"`
-	CreatedAt         *string        `json:"created_at"`
-	UpdatedAt         *string        `json:"updated_at"`
-	OwnerResource     string         `json:"owner_resource"`
-	Type              string         `json:"type"`
-	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
+	ID                scalar  `json:"id"`
+	Namespace         string  `json:"namespace"`
+	Key               string  `json:"key"`
+	Value             any     `json:"value"`
+	Description       *string `json:"description"`
+	OwnerID           scalar  `json:"owner_id"`
+	CreatedAt         *string `json:"created_at"`
+	UpdatedAt         *string `json:"updated_at"`
+	OwnerResource     string  `json:"owner_resource"`
+	Type              string  `json:"type"`
+	AdminGraphqlAPIID string  `json:"admin_graphql_api_id"`
 }
 
-func (b *builder) metafields() []metafield {
+func (b *builder) metafields() *[]metafield {
 	if b.shape.Metafield == nil {
 		return nil
 	}
@@ -315,7 +314,7 @@ func (b *builder) metafields() []metafield {
 			})
 		}
 	}
-	return picked
+	return &picked
 }
 
 // metafieldValue follows the REST resource, which has only integers and booleans as such.

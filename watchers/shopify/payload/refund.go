@@ -3,22 +3,22 @@ package payload
 import (
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
 
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
 type refund struct {
-	ID                  jsontext.Value     `json:"id"`
+	ID                  scalar             `json:"id"`
 	AdminGraphqlAPIID   string             `json:"admin_graphql_api_id"`
 	CreatedAt           *string            `json:"created_at"`
 	Note                *string            `json:"note"`
-	OrderID             jsontext.Value     `json:"order_id"`
+	OrderID             scalar             `json:"order_id"`
 	ProcessedAt         *string            `json:"processed_at"`
 	Restock             bool               `json:"restock"`
 	TotalDutiesSet      *moneySet          `json:"total_duties_set"`
-	UserID              jsontext.Value     `json:"user_id"`
+	UserID              scalar             `json:"user_id"`
 	Return              *reference         `json:"return"`
 	OrderAdjustments    []adjustment       `json:"order_adjustments"`
 	Transactions        []transaction      `json:"transactions"`
@@ -28,13 +28,13 @@ type refund struct {
 }
 
 type reference struct {
-	ID                jsontext.Value `json:"id"`
-	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
+	ID                scalar `json:"id"`
+	AdminGraphqlAPIID string `json:"admin_graphql_api_id"`
 }
 
 type refundedDuty struct {
-	DutyID    jsontext.Value `json:"duty_id"`
-	AmountSet *moneySet      `json:"amount_set"`
+	DutyID    scalar    `json:"duty_id"`
+	AmountSet *moneySet `json:"amount_set"`
 }
 
 func (b *builder) refund(r *admin.Refund) refund {
@@ -48,6 +48,8 @@ func (b *builder) refund(r *admin.Refund) refund {
 		ProcessedAt:         b.time(&r.ProcessedAt),
 		Restock:             slices.ContainsFunc(details.RefundLineItems.Nodes, func(l admin.RefundedLine) bool { return l.Restocked }),
 		UserID:              idOf(r.StaffMember),
+		OrderAdjustments:    []adjustment{},
+		Duties:              []refundedDuty{},
 		Transactions:        each(details.Transactions.Nodes, b.transaction),
 		RefundLineItems:     each(details.RefundLineItems.Nodes, b.refundedLine),
 		RefundShippingLines: each(details.RefundShippingLines.Nodes, b.refundedShipping),
@@ -78,28 +80,28 @@ func (b *builder) refund(r *admin.Refund) refund {
 }
 
 type adjustment struct {
-	ID           jsontext.Value `json:"id"`
-	OrderID      jsontext.Value `json:"order_id"`
-	RefundID     jsontext.Value `json:"refund_id"`
-	Kind         string         `json:"kind"`
-	Reason       *string        `json:"reason"`
-	Amount       *string        `json:"amount"`
-	AmountSet    *moneySet      `json:"amount_set"`
-	TaxAmount    *string        `json:"tax_amount"`
-	TaxAmountSet *moneySet      `json:"tax_amount_set"`
+	ID           scalar    `json:"id"`
+	OrderID      scalar    `json:"order_id"`
+	RefundID     scalar    `json:"refund_id"`
+	Kind         string    `json:"kind"`
+	Reason       *string   `json:"reason"`
+	Amount       *string   `json:"amount"`
+	AmountSet    *moneySet `json:"amount_set"`
+	TaxAmount    *string   `json:"tax_amount"`
+	TaxAmountSet *moneySet `json:"tax_amount_set"`
 }
 
 type refundedLine struct {
-	ID          jsontext.Value `json:"id"`
-	LineItemID  jsontext.Value `json:"line_item_id"`
-	LocationID  jsontext.Value `json:"location_id"`
-	Quantity    int            `json:"quantity"`
-	RestockType string         `json:"restock_type"`
-	Subtotal    jsontext.Value `json:"subtotal"`
-	SubtotalSet *moneySet      `json:"subtotal_set"`
-	TotalTax    jsontext.Value `json:"total_tax"`
-	TotalTaxSet *moneySet      `json:"total_tax_set"`
-	LineItem    line           `json:"line_item"`
+	ID          scalar    `json:"id"`
+	LineItemID  scalar    `json:"line_item_id"`
+	LocationID  scalar    `json:"location_id"`
+	Quantity    int       `json:"quantity"`
+	RestockType string    `json:"restock_type"`
+	Subtotal    scalar    `json:"subtotal"`
+	SubtotalSet *moneySet `json:"subtotal_set"`
+	TotalTax    scalar    `json:"total_tax"`
+	TotalTaxSet *moneySet `json:"total_tax_set"`
+	LineItem    line      `json:"line_item"`
 }
 
 func (b *builder) refundedLine(l *admin.RefundedLine) refundedLine {
@@ -118,10 +120,10 @@ func (b *builder) refundedLine(l *admin.RefundedLine) refundedLine {
 }
 
 type refundedShipping struct {
-	ID                jsontext.Value `json:"id"`
-	ShippingLineID    jsontext.Value `json:"shipping_line_id"`
-	SubtotalAmountSet *moneySet      `json:"subtotal_amount_set"`
-	ShippingLine      *shippingLine  `json:"shipping_line"`
+	ID                scalar        `json:"id"`
+	ShippingLineID    scalar        `json:"shipping_line_id"`
+	SubtotalAmountSet *moneySet     `json:"subtotal_amount_set"`
+	ShippingLine      *shippingLine `json:"shipping_line"`
 }
 
 func (b *builder) refundedShipping(s *admin.RefundedShipping) refundedShipping {
@@ -139,30 +141,30 @@ func (b *builder) refundedShipping(s *admin.RefundedShipping) refundedShipping {
 }
 
 type transaction struct {
-	ID                   jsontext.Value `json:"id"`
-	AdminGraphqlAPIID    string         `json:"admin_graphql_api_id"`
-	Amount               string         `json:"amount"`
-	AmountRounding       *string        `json:"amount_rounding"`
-	Authorization        *string        `json:"authorization"`
-	CreatedAt            *string        `json:"created_at"`
-	Currency             string         `json:"currency"`
-	DeviceID             jsontext.Value `json:"device_id"`
-	ErrorCode            *string        `json:"error_code"`
-	Gateway              *string        `json:"gateway"`
-	Kind                 string         `json:"kind"`
-	LocationID           jsontext.Value `json:"location_id"`
-	ManualPaymentGateway bool           `json:"manual_payment_gateway"`
-	Message              null           `json:"message"`
-	OrderID              jsontext.Value `json:"order_id"`
-	ParentID             jsontext.Value `json:"parent_id"`
-	PaymentID            *string        `json:"payment_id"`
-	ProcessedAt          *string        `json:"processed_at"`
-	Receipt              jsontext.Value `json:"receipt"`
-	SourceName           null           `json:"source_name"`
-	Status               string         `json:"status"`
-	Test                 bool           `json:"test"`
-	TotalUnsettledSet    *unsettledSet  `json:"total_unsettled_set"`
-	UserID               jsontext.Value `json:"user_id"`
+	ID                   scalar          `json:"id"`
+	AdminGraphqlAPIID    string          `json:"admin_graphql_api_id"`
+	Amount               string          `json:"amount"`
+	AmountRounding       *string         `json:"amount_rounding"`
+	Authorization        *string         `json:"authorization"`
+	CreatedAt            *string         `json:"created_at"`
+	Currency             string          `json:"currency"`
+	DeviceID             scalar          `json:"device_id"`
+	ErrorCode            *string         `json:"error_code"`
+	Gateway              *string         `json:"gateway"`
+	Kind                 string          `json:"kind"`
+	LocationID           scalar          `json:"location_id"`
+	ManualPaymentGateway bool            `json:"manual_payment_gateway"`
+	Message              null            `json:"message"`
+	OrderID              scalar          `json:"order_id"`
+	ParentID             scalar          `json:"parent_id"`
+	PaymentID            *string         `json:"payment_id"`
+	ProcessedAt          *string         `json:"processed_at"`
+	Receipt              json.RawMessage `json:"receipt"`
+	SourceName           null            `json:"source_name"`
+	Status               string          `json:"status"`
+	Test                 bool            `json:"test"`
+	TotalUnsettledSet    *unsettledSet   `json:"total_unsettled_set"`
+	UserID               scalar          `json:"user_id"`
 }
 
 // unsettledSet differs from every other set: "currency", and amounts without padding.
@@ -209,9 +211,9 @@ func (b *builder) transaction(t *admin.Transaction) transaction {
 }
 
 // receipt unwraps receiptJson, which is an object or a string that holds one.
-func receipt(encoded jsontext.Value) jsontext.Value {
-	if object := jsontext.Value(gjson.ParseBytes(encoded).String()); object.Kind() == '{' && object.IsValid() {
-		return object
+func receipt(encoded []byte) json.RawMessage {
+	if object := gjson.ParseBytes(encoded).String(); gjson.Valid(object) && gjson.Parse(object).IsObject() {
+		return json.RawMessage(object)
 	}
-	return jsontext.Value("{}")
+	return json.RawMessage("{}")
 }

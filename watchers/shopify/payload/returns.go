@@ -1,15 +1,13 @@
 package payload
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
 type orderReturn struct {
-	ID                jsontext.Value `json:"id"`
+	ID                scalar         `json:"id"`
 	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
-	OrderID           jsontext.Value `json:"order_id"`
+	OrderID           scalar         `json:"order_id"`
 	Name              string         `json:"name"`
 	Status            string         `json:"status"`
 	ClosedAt          *string        `json:"closed_at"`
@@ -29,10 +27,10 @@ func (b *builder) orderReturn(r *admin.Return) orderReturn {
 }
 
 type returnedLine struct {
-	ID                jsontext.Value `json:"id"`
-	AdminGraphqlAPIID string         `json:"admin_graphql_api_id"`
-	LineItemID        jsontext.Value `json:"line_item_id"`
-	Quantity          int            `json:"quantity"`
+	ID                scalar `json:"id"`
+	AdminGraphqlAPIID string `json:"admin_graphql_api_id"`
+	LineItemID        scalar `json:"line_item_id"`
+	Quantity          int    `json:"quantity"`
 }
 
 func newReturnedLine(l *admin.ReturnedLine) returnedLine {

@@ -1,13 +1,11 @@
 package payload
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
 type paymentTerms struct {
-	ID               jsontext.Value    `json:"id"`
+	ID               scalar            `json:"id"`
 	PaymentTermsName string            `json:"payment_terms_name"`
 	PaymentTermsType string            `json:"payment_terms_type"`
 	DueInDays        *int              `json:"due_in_days"`
@@ -31,25 +29,25 @@ func (b *builder) paymentTerms(t *admin.PaymentTerms) *paymentTerms {
 }
 
 type paymentSchedule struct {
-	ID                         jsontext.Value `json:"id"`
-	PaymentTermsID             jsontext.Value `json:"payment_terms_id"`
-	ReferenceID                jsontext.Value `json:"reference_id"`
-	ReferenceType              string         `json:"reference_type"`
-	CreatedAt                  null           `json:"created_at"`
-	UpdatedAt                  null           `json:"updated_at"`
-	IssuedAt                   *string        `json:"issued_at"`
-	DueAt                      *string        `json:"due_at"`
-	CompletedAt                *string        `json:"completed_at"`
-	Amount                     string         `json:"amount"`
-	Currency                   string         `json:"currency"`
-	TotalPrice                 string         `json:"total_price"`
-	TotalPriceCurrency         string         `json:"total_price_currency"`
-	TotalBalance               string         `json:"total_balance"`
-	TotalBalanceCurrency       string         `json:"total_balance_currency"`
-	BalanceDue                 string         `json:"balance_due"`
-	BalanceDueCurrency         string         `json:"balance_due_currency"`
-	OutstandingBalance         string         `json:"outstanding_balance"`
-	OutstandingBalanceCurrency string         `json:"outstanding_balance_currency"`
+	ID                         scalar  `json:"id"`
+	PaymentTermsID             scalar  `json:"payment_terms_id"`
+	ReferenceID                scalar  `json:"reference_id"`
+	ReferenceType              string  `json:"reference_type"`
+	CreatedAt                  null    `json:"created_at"`
+	UpdatedAt                  null    `json:"updated_at"`
+	IssuedAt                   *string `json:"issued_at"`
+	DueAt                      *string `json:"due_at"`
+	CompletedAt                *string `json:"completed_at"`
+	Amount                     string  `json:"amount"`
+	Currency                   string  `json:"currency"`
+	TotalPrice                 string  `json:"total_price"`
+	TotalPriceCurrency         string  `json:"total_price_currency"`
+	TotalBalance               string  `json:"total_balance"`
+	TotalBalanceCurrency       string  `json:"total_balance_currency"`
+	BalanceDue                 string  `json:"balance_due"`
+	BalanceDueCurrency         string  `json:"balance_due_currency"`
+	OutstandingBalance         string  `json:"outstanding_balance"`
+	OutstandingBalanceCurrency string  `json:"outstanding_balance_currency"`
 }
 
 func (b *builder) paymentSchedule(s *admin.PaymentSchedule) paymentSchedule {

@@ -5,8 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json"
 	"github.com/shopspring/decimal"
+	"github.com/tidwall/gjson"
 	"golang.org/x/text/currency"
 
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
@@ -15,22 +16,24 @@ import (
 // null is a key that Shopify's bodies have and its GraphQL API has no source for.
 type null *struct{}
 
+// scalar is a json.Number, a string or nil.
+type scalar = any
+
 // number turns digits into a JSON number without passing through a float, which would round ids
 // above 2^53. Other text stays a string, and none is null.
-func number(digits string) jsontext.Value {
+func number(digits string) scalar {
 	if digits == "" {
 		return nil
 	}
-	if value := jsontext.Value(digits); value.Kind() == '0' && value.IsValid() {
-		return value
+	if gjson.Parse(digits).Type == gjson.Number && gjson.Valid(digits) {
+		return json.Number(digits)
 	}
-	quoted, _ := jsontext.AppendQuote(nil, digits) // It fails only on invalid UTF-8, which it replaces.
-	return quoted
+	return digits
 }
 
-func id(gid string) jsontext.Value { return number(admin.Tail(gid)) }
+func id(gid string) scalar { return number(admin.Tail(gid)) }
 
-func idOf(reference *admin.Reference) jsontext.Value { return id(value(reference).ID) }
+func idOf(reference *admin.Reference) scalar { return id(value(reference).ID) }
 
 // value returns what p points to, or the zero value.
 func value[T any](p *T) (v T) {
@@ -49,6 +52,14 @@ func optional(s string) *string {
 }
 
 func lower[T ~string](enum T) string { return strings.ToLower(string(enum)) }
+
+// list keeps an empty list from being written as null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
 
 func each[From, To any](from []From, convert func(*From) To) []To {
 	to := make([]To, len(from))
@@ -118,10 +129,11 @@ func set(bag *admin.MoneyBag) *moneySet {
 	if bag == nil {
 		return nil
 	}
-	return &moneySet{
-		ShopMoney:        money{amount(bag.ShopMoney), bag.ShopMoney.CurrencyCode},
-		PresentmentMoney: money{amount(bag.PresentmentMoney), bag.PresentmentMoney.CurrencyCode},
+	shop := money{amount(bag.ShopMoney), bag.ShopMoney.CurrencyCode}
+	if bag.PresentmentMoney == bag.ShopMoney {
+		return &moneySet{shop, shop}
 	}
+	return &moneySet{shop, money{amount(bag.PresentmentMoney), bag.PresentmentMoney.CurrencyCode}}
 }
 
 // sum adds amounts in the order's two currencies.
