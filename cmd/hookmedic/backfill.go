@@ -125,12 +125,15 @@ func (a *app) deliverDrafts(ctx context.Context, e *engine.Engine, bySource [][]
 	if err := e.Backfiller.Request(ctx, requested); err != nil {
 		return nil, err
 	}
-	ids := []int64{0}
+	// An interrupted run's window is finished too: with an age for --since, this one starts later.
+	ids, err := e.GapIDs(ctx, `cause = ? AND (phase = ? OR needs_review)`, gap.Requested, gap.Due)
+	if err != nil {
+		return nil, err
+	}
 	for _, g := range requested {
-		ids = append(ids, g.ID)
+		ids = append(ids, g.ID) // The daemon may have finished it already.
 	}
 	progress := a.newProgress()
-	// An interrupted run's window is finished too: with an age for --since, this one starts later.
 	failure := e.Drain(ctx, engine.Drain{
 		Gaps: func(g *gap.Gap) bool { return g.Cause == gap.Requested && g.Phase == gap.Due }, Wait: flags.wait, Progress: progress.show,
 	})

@@ -94,14 +94,10 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 	reports := e.Check(ctx, flags.Options)
 
 	// Noted now, since a gap that this pass finishes is no longer told apart from an old one.
-	ids := []int64{0}
-	active, err := gap.Select(ctx, e.DB, `phase IN (?, ?) OR phase = ? AND settles_at <= ? OR undated OR needs_review`,
+	ids, err := e.GapIDs(ctx, `phase IN (?, ?) OR phase = ? AND settles_at <= ? OR undated OR needs_review`,
 		gap.Open, gap.Due, gap.Settling, store.At(e.DB.Now()))
 	if err != nil {
 		return err
-	}
-	for _, g := range active {
-		ids = append(ids, g.ID)
 	}
 	var unchecked []int64
 	for _, report := range reports {

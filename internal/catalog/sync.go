@@ -31,7 +31,8 @@ func pair[Declared, Row any](declared []Declared, rows []Row, rules ...func(Decl
 				continue
 			}
 			if at := slices.IndexFunc(rows, func(row Row) bool { return rule(item, row) }); at >= 0 {
-				paired[i], done[i], rows = rows[at], true, slices.Delete(rows, at, at+1)
+				paired[i], done[i] = rows[at], true
+				rows = slices.Delete(rows, at, at+1)
 			}
 		}
 	}

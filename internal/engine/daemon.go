@@ -49,18 +49,11 @@ func (e *Engine) Run(ctx context.Context) error {
 	return nil
 }
 
-// prune works in small steps, so that deliveries are recorded in between.
 func (e *Engine) prune(ctx context.Context) error {
-	before := e.DB.Now().Add(-e.config.Delivery.KeepBodies)
-	for {
-		pruned, err := delivery.Prune(ctx, e.DB, before)
-		if err != nil {
-			return err
-		}
-		if pruned == 0 {
-			return e.DB.Tx(ctx, func(tx *store.Tx) error { return alerting.Prune(ctx, tx) })
-		}
+	if err := delivery.Prune(ctx, e.DB, e.DB.Now().Add(-e.config.Delivery.KeepBodies)); err != nil {
+		return err
 	}
+	return e.DB.Tx(ctx, func(tx *store.Tx) error { return alerting.Prune(ctx, tx) })
 }
 
 func (e *Engine) serveHealth(ctx context.Context, listener net.Listener) {

@@ -86,6 +86,12 @@ func (e *Engine) scope() (string, []any) {
 	return "hook_id IN (?)", []any{e.Catalog.HookIDs()}
 }
 
+// GapIDs returns the ids of the gaps that meet a condition, and 0, so that they can fill an IN.
+func (e *Engine) GapIDs(ctx context.Context, condition string, args ...any) (ids []int64, err error) {
+	err = e.DB.Select(ctx, &ids, `SELECT id FROM gaps WHERE `+condition, args...)
+	return append(ids, 0), err
+}
+
 // Gaps reports the gaps that meet a condition on the gaps table, oldest first.
 func (e *Engine) Gaps(ctx context.Context, condition string, args ...any) ([]GapReport, error) {
 	scope, scopeArgs := e.scope()

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -85,5 +86,5 @@ func (b *bucket) await(ctx context.Context, operation string, records int) error
 func (b *bucket) batchSize(operation string) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return min(max(int(min(batchCost, b.size/4)/b.expected(operation)), 1), maxIDs)
+	return min(max(int(min(batchCost, cmp.Or(b.size/4, batchCost))/b.expected(operation)), 1), maxIDs)
 }

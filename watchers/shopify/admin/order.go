@@ -38,7 +38,7 @@ func DecodeOrder(lines []byte) (*Order, error) {
 		case "", "Order":
 			// An order that changes while the job runs may be exported again.
 			var fields OrderFields
-			if err = decode(line, &fields); !fields.UpdatedAt.Before(order.UpdatedAt) {
+			if err = cmp.Or(decode(line, &fields), fields.check()); !fields.UpdatedAt.Before(order.UpdatedAt) {
 				order.OrderFields = fields
 			}
 		case "LineItem":
@@ -47,13 +47,17 @@ func DecodeOrder(lines []byte) (*Order, error) {
 			err = decodeInto(line, &order.ShippingLines, func(a, b *ShippingLine) bool { return a.Id != nil && b.Id != nil && *a.Id == *b.Id })
 		case "Metafield":
 			err = decodeInto(line, &order.Metafields, func(a, b *Metafield) bool { return a.Id == b.Id })
-		default:
+		case "DiscountCodeApplication", "ManualDiscountApplication", "AutomaticDiscountApplication", "ScriptDiscountApplication":
 			err = decodeInto(line, &order.Discounts, func(a, b *Discount) bool { return a.Index == b.Index })
+		default:
+			err = errors.New("one of its lines has a type that was not asked for")
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
+	// Allocations refer to discounts by position.
+	slices.SortFunc(order.Discounts, func(a, b Discount) int { return cmp.Compare(a.Index, b.Index) })
 	return order, order.check()
 }
 
@@ -94,14 +98,9 @@ func decodeInto[T any](line []byte, children *[]T, same func(a, b *T) bool) erro
 }
 
 // check refuses an order that could not be placed in time, rather than let it drop out of a window.
-func (o *Order) check() error {
-	if o.Id == "" {
-		return errors.New("it has children but no line of its own")
+func (o *OrderFields) check() error {
+	if o.Id == "" || o.CreatedAt.IsZero() || o.UpdatedAt.IsZero() {
+		return errors.New("it lacks its id, createdAt or updatedAt")
 	}
-	if o.CreatedAt.IsZero() || o.UpdatedAt.IsZero() {
-		return errors.New("it lacks createdAt or updatedAt")
-	}
-	// Allocations refer to discounts by position.
-	slices.SortFunc(o.Discounts, func(a, b Discount) int { return cmp.Compare(a.Index, b.Index) })
 	return nil
 }

@@ -41,6 +41,18 @@ type File struct {
 
 // Read stores a bulk file in dir. It fails unless the file is exactly as large as its job said.
 func Read(dir string, body io.Reader, want Counts, progress func(bytesRead int64)) (*File, error) {
+	file, err := newFile(dir, runLength)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.read(body, want, progress); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func newFile(dir string, runLength int) (*File, error) {
 	lines, err := newScratch(dir)
 	if err != nil {
 		return nil, err
@@ -50,12 +62,7 @@ func Read(dir string, body io.Reader, want Counts, progress func(bytesRead int64
 		lines.close()
 		return nil, err
 	}
-	file := &File{lines: lines, index: &index{file: runs, runLength: runLength}}
-	if err := file.read(body, want, progress); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+	return &File{lines: lines, index: &index{file: runs, runLength: runLength}}, nil
 }
 
 func (f *File) read(body io.Reader, want Counts, progress func(int64)) error {
@@ -133,7 +140,7 @@ func recordOf(line []byte) (id uint64, root, ok bool) {
 		gid = gjson.GetBytes(line, "id")
 	}
 	id, err := strconv.ParseUint(gid.Str[strings.LastIndexByte(gid.Str, '/')+1:], 10, 64)
-	return id, root, err == nil
+	return id, root, err == nil && id > 0
 }
 
 // Record is a top-level record's line and its children's, in the order of the file.

@@ -182,7 +182,7 @@ func (v view) address() object {
 	number := strconv.Itoa(v.Number)
 	return object{
 		"id": v.partID("MailingAddress", 0) + "?model_name=CustomerAddress", "firstName": "Buyer", "lastName": number, "name": "Buyer " + number,
-		"company": nil, "phone": "555-0100", "address1": number + " Example Street", "address2": nil, "city": "Springfield", "zip": "01101",
+		"company": v.ifRich("Example Ltd"), "phone": "555-0100", "address1": number + " Example Street", "address2": nil, "city": "Springfield", "zip": "01101",
 		"province": "Massachusetts", "provinceCode": "MA", "country": "United States", "countryCodeV2": "US", "latitude": 42.1, "longitude": -72.5,
 	}
 }

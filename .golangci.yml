@@ -1,0 +1,31 @@
+version: "2"
+
+run:
+  build-tags: [contract]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  exclusions:
+    presets: [std-error-handling]
+    paths: [node_modules]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,56 @@
+SCHEMA ?=
+BENCH_FLAGS ?=
+FUZZ_TIME ?= 10s
+GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
+
+.PHONY: help build demo test test-race test-postgres test-contract fuzz lint generate verify bench
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/hookmedic
+	CGO_ENABLED=0 go build -o bin/hookmedic ./cmd/hookmedic
+
+demo: build ## Play an outage and its recovery against built-in fakes
+	bin/hookmedic demo
+
+test: ## Run the tests on SQLite; needs only Go
+	go test ./...
+
+test-race: ## Run the tests under the race detector
+	go test -race ./...
+
+test-postgres: ## Run the same tests on a throwaway PostgreSQL server
+	scripts/with-postgres go test -count=1 ./...
+
+test-contract: contract/node_modules ## Check against vendors' schemas, samples and verifiers in SPECS_DIR
+	@test -d "$(SPECS_DIR)" || { echo "set SPECS_DIR; see docs/development.md" >&2; exit 1; }
+	SPECS_DIR=$(abspath $(SPECS_DIR)) go test -count=1 -tags contract ./contract
+
+fuzz: ## Run each fuzz target for FUZZ_TIME
+	@set -e; grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=: read -r file target; do \
+		go test -run '^$$' -fuzz "^$${target#func }\$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")"; \
+	done
+
+lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint
+	@test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
+	go vet -tags contract ./...
+	$(GOLANGCI_LINT) run
+
+generate: contract/node_modules ## Regenerate the Shopify client (from SCHEMA, or from npm) and the command reference
+	scripts/generate-shopify $(SCHEMA)
+	go test ./cmd/hookmedic -run TestCommandReference -update
+
+verify: generate ## Fail if generated files or go.mod are stale
+	go mod tidy -diff
+	git diff --exit-code -- watchers/shopify/admin/generated.go docs/commands.md
+
+bench: build ## Measure speed, memory and rate-limit points; needs Linux and 30 GB of temporary disk
+	go run ./bench $(BENCH_FLAGS)
+
+contract/node_modules: contract/package-lock.json
+	cd contract && npm ci --no-audit --no-fund --loglevel=error
+	@touch $@
+
+$(GOLANGCI_LINT):
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -1,0 +1,36 @@
+# Copy this to hookmedic.yaml. Every key is described in docs/config.md.
+
+database: hookmedic.db   # beside this file; or postgres://user:password@host/name
+schedule: "@every 1m"
+
+sources:
+  - name: acme
+    provider: shopify
+    shop: acme.myshopify.com
+    # The credentials of the app that receives the webhooks. Another app cannot see its hooks.
+    token: ${SHOPIFY_TOKEN}
+    secret: ${SHOPIFY_CLIENT_SECRET}
+    hooks:
+      - name: orders
+        url: https://app.example.com/webhooks/shopify
+        events: [orders/create, orders/updated, orders/paid, orders/cancelled, orders/fulfilled]
+        # Without this, a receiver counts as down only on a 502, 503, 504 or no answer.
+        probe: {url: "https://app.example.com/healthz", method: GET, expect: 200}
+
+      - name: warehouse
+        url: https://warehouse.example.com/shopify
+        events: [orders/paid]
+        filter: "total_price:>=100"
+        include_fields: [id, total_price, line_items.sku, line_items.quantity]
+        duplicates: ok   # it drops repeats by order id, so nothing need be held
+        rate: 20         # recovered deliveries a second, at most
+
+      - name: invoices
+        url: https://app.example.com/webhooks/invoices
+        events: [orders/fulfilled]
+        managed: false   # declared in shopify.app.toml: never repaired, still backfilled
+
+alerts:
+  - slack: {webhook_url: "${SLACK_WEBHOOK_URL}"}
+  - pagerduty: {routing_key: "${PAGERDUTY_ROUTING_KEY}"}
+  - webhook: {url: "https://ops.example.com/hookmedic", secret: "${ALERT_SECRET}"}

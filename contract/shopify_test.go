@@ -1,0 +1,173 @@
+//go:build contract
+
+package contract
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers"
+	"github.com/hookmedic/hookmedic/watchers/shopify"
+	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
+)
+
+const topics = "orders/create, orders/updated, orders/paid, orders/cancelled, orders/fulfilled"
+
+func parse(t *testing.T, apiURL, hook string) *config.Config {
+	t.Helper()
+	return must(config.Parse(fmt.Sprintf(`sources: [{name: acme, provider: shopify, shop: acme, api_url: %q, token: %s, secret: %s, hooks: [{%s}]}]`,
+		apiURL, fake.Token, fake.Secret, hook), t.TempDir(), []provider.Type{shopify.Type}, nil))(t)
+}
+
+// recovered creates the five hooks, changes one back, and returns what a receiver got for one
+// order that has been through everything.
+func recovered(t *testing.T, options fake.Options, order fake.Order, hook string) []fake.Receipt {
+	t.Helper()
+	options.RestoreRate = 1e6
+	shop, receiver := fake.Start(options), fake.StartReceiver(true)
+	defer receiver.Close()
+	defer shop.Close()
+	order.CreatedAt = time.Now().Add(-time.Hour)
+	lines := cmp.Or(order.Lines, 3)
+	shop.Place(order, fake.Pay, fake.FulfilLines(lines-1), fake.Fulfil, fake.RefundLines(lines), fake.Cancel)
+
+	cfg := parse(t, shop.URL, fmt.Sprintf(`url: %q, events: [%s], %s`, receiver.URL, topics, hook))
+	e := must(engine.Open(t.Context(), cfg, engine.Options{Log: slog.New(slog.DiscardHandler)}))(t)
+	defer e.Close()
+	e.Watcher.ConfirmPause = 0
+	e.Check(t.Context(), watchers.Options{Repair: true, Create: true, Since: time.Now().Add(-2 * time.Hour)})
+	must(0, e.Drain(t.Context(), engine.Drain{Gaps: func(*gap.Gap) bool { return true }, Wait: time.Minute}))(t)
+	shop.Alter("ORDERS_PAID", func(sub *fake.Subscription) { sub.URI = "https://example.com/" })
+	if report := e.Check(t.Context(), watchers.Options{Repair: true})[0]; report.Troubled() || len(receiver.Receipts()) != 5 {
+		t.Fatalf("%d receipts, and %+v", len(receiver.Receipts()), report)
+	}
+	return receiver.Receipts()
+}
+
+func TestShopifysVerifierAcceptsOurDeliveries(t *testing.T) {
+	type request struct {
+		Headers map[string]string `json:"headers"`
+		Body    string            `json:"body"`
+	}
+	receipts := recovered(t, fake.Options{}, fake.Order{Rich: true, Note: "naïve </script> \u2028 😀"}, "")
+	var requests []request
+	for _, receipt := range receipts {
+		headers := map[string]string{}
+		for name := range receipt.Header {
+			headers[name] = receipt.Header.Get(name)
+		}
+		requests = append(requests, request{headers, string(receipt.Body)})
+	}
+	tampered := request{requests[0].Headers, requests[0].Body + " "}
+
+	node := exec.CommandContext(t.Context(), "node", "verify-shopify.mjs")
+	node.Stdin, node.Stderr = bytes.NewReader(must(json.Marshal(map[string]any{"secret": fake.Secret, "requests": append(requests, tampered)}))(t)), os.Stderr
+	verdicts := gjson.ParseBytes(must(node.Output())(t)).Array()
+	for i, receipt := range receipts {
+		want := fmt.Sprintf(`[true,%q,%q,"2026-10"]`, strings.ToUpper(strings.Replace(receipt.Topic, "/", "_", 1)), fake.Domain)
+		if got := verdicts[i].Get("[valid,topic,domain,apiVersion]").Raw; got != want {
+			t.Errorf("%s: %s", receipt.Topic, verdicts[i].Raw)
+		}
+	}
+	if last := verdicts[len(receipts)]; last.Get("valid").Bool() {
+		t.Errorf("a changed body passed too: %s", last.Raw)
+	}
+}
+
+// shapes compares bodies with samples, and collects the keys that are null where a sample has a value.
+type shapes struct {
+	*testing.T
+	nulls map[string]bool
+}
+
+func kind(value gjson.Result) string {
+	switch {
+	case value.IsArray():
+		return "list"
+	case value.IsBool():
+		return "boolean"
+	}
+	return value.Type.String()
+}
+
+func (s shapes) compare(path string, sample, got gjson.Result) {
+	switch {
+	case !got.Exists():
+		s.Errorf("%s is missing", path)
+	case sample.Type == gjson.Null:
+	case got.Type == gjson.Null && !sample.IsArray():
+		s.nulls[path] = true
+	case kind(sample) != kind(got):
+		s.Errorf("%s is %s, and in the sample %s", path, kind(got), kind(sample))
+	case sample.IsObject():
+		for key, value := range sample.Map() {
+			s.compare(strings.TrimPrefix(path+"."+key, "."), value, got.Get(key))
+		}
+	case sample.IsArray():
+		for _, model := range sample.Array() {
+			for _, element := range got.Array() {
+				s.compare(path+"[]", model, element)
+			}
+		}
+	}
+}
+
+func TestBodiesHaveEveryKeyAndTypeOfShopifysSamples(t *testing.T) {
+	sample := func(topic string) gjson.Result { return gjson.ParseBytes(spec(t, "shopify/payloads/"+topic+".json")) }
+	compare := func(options fake.Options, order fake.Order) map[string]bool {
+		s := shapes{t, map[string]bool{}}
+		options.PayloadVersion = "2026-07"
+		for _, receipt := range recovered(t, options, order, "") {
+			body, model := gjson.ParseBytes(receipt.Body), sample(receipt.Topic)
+			s.compare("", model, body)
+			for key := range body.Map() {
+				if !model.Get(key).Exists() {
+					t.Errorf("%s is not in the sample", key)
+				}
+			}
+			// The order's sample has none of these, so they are held against their own topics' samples.
+			s.compare("fulfillments[]", sample("fulfillments/create"), body.Get("fulfillments.0"))
+			s.compare("refunds[]", sample("refunds/create"), body.Get("refunds.0"))
+			s.compare("payment_terms", sample("draft_orders/create").Get("payment_terms"), body.Get("payment_terms"))
+		}
+		return s.nulls
+	}
+	compare(fake.Options{Scopes: []string{"read_orders"}}, fake.Order{})
+
+	manual := string(must(os.ReadFile("../docs/shopify.md"))(t))
+	// These have a source, which the fake's order leaves empty.
+	empty := map[string]bool{"payment_terms.payment_schedules[].completed_at": true}
+	for path := range compare(fake.Options{}, fake.Order{Rich: true, Returned: true}) {
+		if !empty[path] && !strings.Contains(manual, "`"+path+"`") {
+			t.Errorf("%s is null, and the manual does not say so", path)
+		}
+	}
+}
+
+func TestEveryTopicHasShopifysSpelling(t *testing.T) {
+	rows := strings.Split(strings.TrimSpace(string(spec(t, "shopify/topics.tsv"))), "\n")[1:]
+	if len(rows) < 200 {
+		t.Fatalf("%d topics", len(rows))
+	}
+	for _, row := range rows {
+		names := strings.Split(row, "\t")
+		subs := parse(t, "https://example.com", fmt.Sprintf(`url: "https://example.com", events: [%s, %s]`, names[0], names[1])).Sources[0].Hooks[0].Subscriptions
+		if len(subs) != 1 || subs[0].Key != names[1] {
+			t.Errorf("%s and %s give %+v", names[0], names[1], subs)
+		}
+	}
+}

@@ -1,0 +1,411 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
+)
+
+const quickRetries = "delivery: {retries: [20ms]}"
+
+// onPost lets answer pick the status of each delivery, numbered from 1. Probes are answered as usual.
+func (w *world) onPost(answer func(number int, r *http.Request) int) *atomic.Int64 {
+	var posts atomic.Int64
+	w.receiver.Answer(func(r *http.Request) int {
+		if r.Method != http.MethodPost {
+			return 0
+		}
+		return answer(int(posts.Add(1)), r)
+	})
+	return &posts
+}
+
+func (w *world) failPosts(status int) *atomic.Int64 {
+	return w.onPost(func(int, *http.Request) int { return status })
+}
+
+func (w *world) drainPatiently() {
+	w.Helper()
+	w.ok(w.Drain(w.Context(), engine.Drain{Wait: time.Minute, Alert: true}))
+}
+
+func (w *world) awaitProblem(words string) {
+	w.Helper()
+	w.eventually("a problem said "+words, func() bool { return strings.Contains(w.openProblems(), words) })
+}
+
+func (w *world) awaitReceipts(count int) {
+	w.Helper()
+	w.eventually("all arrived", func() bool { return len(w.receiver.Receipts()) >= count })
+}
+
+func TestEveryAttemptIsTheSameRequest(t *testing.T) {
+	w := newWorld(t, setup{top: quickRetries})
+	w.order(day)
+	var mu sync.Mutex
+	var attempts []string
+	var failed []string
+	w.onPost(func(number int, r *http.Request) int {
+		mu.Lock()
+		defer mu.Unlock()
+		attempts = append(attempts, r.Header.Get("X-Hookmedic-Attempt"))
+		if number > 4 {
+			return 0
+		}
+		body, _ := io.ReadAll(r.Body)
+		failed = append(failed, r.Header.Get("X-Request-ID")+r.Header.Get("X-Shopify-Webhook-Id")+string(body))
+		return []int{500, 408, 429, 404}[number-1]
+	})
+	w.queue(typed{since: 2 * day})
+	w.drainPatiently()
+	got := w.receiver.Receipts()[0]
+	equal(t, "attempts", fmt.Sprint(attempts), "[1 2 3 4 5]")
+	equal(t, "origin", got.Header.Get("X-Hookmedic-Origin"), "backfill")
+	equal(t, "distinct requests", len(slices.Compact(append(failed, got.Header.Get("X-Request-ID")+got.Header.Get("X-Shopify-Webhook-Id")+string(got.Body)))), 1)
+	history, err := w.deliveries()[0].FailedAttempts(t.Context(), w.DB)
+	w.ok(err)
+	equal(t, "last failure", fmt.Sprint(len(history), " ", history[3].Outcome), "4 HTTP 404")
+}
+
+func TestTimeoutIsRetriedAndRedirectIsNotFollowed(t *testing.T) {
+	w := newWorld(t, setup{top: "delivery: {retries: [20ms], timeout: 1s}"})
+	var posts atomic.Int64
+	endpoint := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/moved" {
+			t.Error("the redirect was followed")
+		}
+		switch _, _ = io.Copy(io.Discard, r.Body); {
+		case r.Method != http.MethodPost:
+		case posts.Add(1) == 1:
+			<-r.Context().Done()
+		case posts.Load() == 2:
+			http.Redirect(answer, r, "/moved", http.StatusTemporaryRedirect)
+		}
+	}))
+	defer endpoint.Close()
+	w.url = endpoint.URL
+	w.start()
+	w.order(day)
+	w.queue(typed{since: 2 * day, sendAll: true})
+	w.drainPatiently()
+	history, err := w.deliveries(delivery.Delivered)[0].FailedAttempts(t.Context(), w.DB)
+	w.ok(err)
+	equal(t, "failures", history[0].Outcome+", "+history[1].Outcome, "no answer within 1s, HTTP 307")
+}
+
+func TestRetryAfterHoldsBackEvenTheTrialAtStartUp(t *testing.T) {
+	w := newWorld(t, setup{top: quickRetries})
+	var posts atomic.Int64
+	endpoint := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && posts.Add(1) == 1 {
+			answer.Header().Set("Retry-After", "86400")
+			answer.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	defer endpoint.Close()
+	w.url = endpoint.URL
+	w.start()
+	w.orders(3, day)
+	w.backfill(typed{since: 2 * day, sendAll: true})
+	w.pass(9 * time.Minute)
+	w.ok(w.drain())
+	equal(t, "requests within the wait", posts.Load(), 1)
+	w.pass(time.Minute)
+	w.drainPatiently()
+	equal(t, "delivered after ten minutes", len(w.deliveries(delivery.Delivered)), 3)
+}
+
+func TestRejectionFailsOnceTheProviderWouldHaveGivenUp(t *testing.T) {
+	w := newWorld(t, setup{})
+	id := w.order(day)
+	w.failPosts(422)
+	w.backfill(typed{since: 2 * day, until: 6 * time.Hour})
+	equal(t, "status", w.gap().Status, "delivering")
+	w.pass(4 * time.Hour)
+	w.drainPatiently()
+	equal(t, "status", w.gap().Status, "failed")
+	contains(t, w.openProblems(), "failed for good", "HTTP 422", "deliveries retry --status failed")
+	before := w.deliveries(delivery.Failed)[0]
+
+	w.pass(100 * day)
+	w.ok(w.Tidy(t.Context()))
+	w.receiver.Fail(0)
+	equal(t, "retried", w.operate(delivery.Retry, delivery.Filter{}), 1)
+	w.drainPatiently()
+	w.wantReceived(create, id)
+	header := w.receiver.Receipts()[0].Header
+	equal(t, "event id", header.Get("X-Shopify-Webhook-Id"), before.EventID)
+	equal(t, "same request id", header.Get("X-Request-ID") == before.RequestID(), false)
+	equal(t, "open problems", w.openProblems(), "")
+}
+
+func TestDeadReceiverIsSuspendedTriedInTurnAndResumed(t *testing.T) {
+	w := newWorld(t, setup{})
+	ids := w.orders(40, day)
+	var mu sync.Mutex
+	var tried []string
+	posts := w.onPost(func(_ int, r *http.Request) int {
+		mu.Lock()
+		defer mu.Unlock()
+		tried = append(tried, r.Header.Get("X-Shopify-Order-Id"))
+		return 503
+	})
+	w.queue(typed{since: 2 * day})
+	w.daemon()
+	w.awaitProblem("are suspended")
+	equal(t, "requests before the suspension", posts.Load(), 5)
+	for trial := range int64(3) {
+		w.eventually("a trial failed", func() bool {
+			w.pass(time.Second)
+			return posts.Load() > 5+trial
+		})
+	}
+	mu.Lock()
+	equal(t, "different deliveries", len(slices.Compact(slices.Sorted(slices.Values(tried[:8])))), 8)
+	mu.Unlock()
+
+	w.receiver.Fail(0)
+	w.eventually("all arrived", func() bool {
+		w.pass(time.Second)
+		return len(w.receiver.Receipts()) == len(ids)
+	})
+	w.wantReceived(create, ids...)
+	w.eventually("the incident ended", func() bool { return w.openProblems() == "" })
+}
+
+func TestStartUpTrialEndsALongBackoff(t *testing.T) {
+	w := newWorld(t, setup{top: "delivery: {retries: [12h]}"})
+	ids := w.orders(3, day)
+	w.failPosts(500)
+	w.backfill(typed{since: 2 * day})
+	w.receiver.Fail(0)
+	w.start()
+	w.drainPatiently()
+	w.wantReceived(create, ids...)
+}
+
+func TestOneBadRecordHoldsUpOnlyItself(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{create, updated}, top: quickRetries})
+	ids := w.orders(20, day)
+	var rejected atomic.Int64
+	w.onPost(func(_ int, r *http.Request) int {
+		if r.Header.Get("X-Shopify-Order-Id") == fmt.Sprint(ids[0]) && r.Header.Get("X-Shopify-Topic") == create {
+			rejected.Add(1)
+			return 500
+		}
+		return 0
+	})
+	w.queue(typed{since: 2 * day})
+	stop := w.daemon()
+	w.awaitReceipts(38)
+	w.eventually("it had failed many times", func() bool { return rejected.Load() > 8 })
+	stop()
+	w.wantReceived(updated, ids[1:]...)
+	equal(t, "open problems", w.openProblems(), "")
+}
+
+func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
+	w := newWorld(t, setup{})
+	other := fmt.Sprintf(`}, {url: %q, events: [orders/updated], managed: false`, w.url)
+	w.hook = "secret: wrong" + other
+	w.start()
+	ids := w.orders(30, day)
+	w.queue(typed{since: 2 * day})
+	stop := w.daemon()
+	w.awaitProblem("answers 401")
+	stop()
+	if forged := w.receiver.Forged(); forged > 5 {
+		t.Fatalf("%d deliveries were burnt on a wrong secret", forged)
+	}
+	// The other hook's events about the same orders wait behind these; a later order's do not.
+	later := w.order(3 * day)
+	w.change(later, 10*time.Hour, fake.Note("edited"))
+	w.queue(typed{since: 11 * time.Hour})
+	stop = w.daemon()
+	w.awaitReceipts(1)
+	stop()
+	w.wantReceived(updated, later)
+
+	w.hook = "secret: " + fake.Secret + other
+	w.start()
+	w.drainPatiently()
+	w.wantReceived(create, ids...)
+	equal(t, "open problems", w.openProblems(), "")
+}
+
+func TestGoneWaitsForAnOperator(t *testing.T) {
+	w := newWorld(t, setup{top: quickRetries})
+	ids := w.orders(10, day)
+	posts := w.failPosts(http.StatusGone)
+	w.backfill(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.start()
+	w.drainPatiently()
+	equal(t, "requests", posts.Load(), 1)
+	contains(t, w.openProblems(), "answers 410", "deliveries resume")
+
+	w.receiver.Fail(0)
+	w.operate(func(ctx context.Context, tx *store.Tx, _ delivery.Filter) (int, error) {
+		return delivery.Resume(ctx, tx, w.Catalog.HookIDs())
+	}, delivery.Filter{})
+	w.drainPatiently()
+	w.wantReceived(create, ids...)
+}
+
+func TestLoadStartsGentlyAndStaysUnderItsCap(t *testing.T) {
+	w := newWorld(t, setup{hook: "concurrency: 4"})
+	w.orders(80, day)
+	var mu sync.Mutex
+	var inFlight int
+	var seen []int
+	w.onPost(func(int, *http.Request) int {
+		mu.Lock()
+		inFlight++
+		seen = append(seen, inFlight)
+		mu.Unlock()
+		time.Sleep(30 * time.Millisecond)
+		mu.Lock()
+		defer mu.Unlock()
+		inFlight--
+		return 0
+	})
+	w.queue(typed{since: 2 * day})
+	w.drainPatiently()
+	equal(t, "first two requests", fmt.Sprint(seen[:2]), "[1 1]")
+	equal(t, "most at once", slices.Max(seen), 4)
+}
+
+func TestRateCapsDeliveries(t *testing.T) {
+	w := newWorld(t, setup{hook: "rate: 20"})
+	ids := w.orders(21, day)
+	w.queue(typed{since: 2 * day})
+	started := time.Now()
+	w.drainPatiently()
+	w.wantReceived(create, ids...)
+	if took := time.Since(started); took < time.Second {
+		t.Fatalf("21 deliveries at 20 a second took only %s", took)
+	}
+}
+
+func TestBodyThatWaitedIsReplacedIfItsOrderChanged(t *testing.T) {
+	for name, count := range map[string]int{"by id": 3, "by export": 300} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setup{topics: []string{create, updated}})
+			changed, untouched := w.orders(count, day), w.order(day)
+			w.queue(typed{since: 2 * day})
+			w.pass(time.Hour)
+			for _, id := range changed {
+				w.change(id, 30*time.Minute, fake.Note("new"))
+			}
+			w.drainPatiently()
+			w.wantReceived(create, append(changed, untouched)...)
+			w.wantReceived(updated, append(changed, untouched)...)
+			for i, receipt := range w.receiver.Receipts() {
+				equal(t, "has the new state", w.body(i).Get("note").Str == "new", receipt.OrderID != untouched)
+			}
+			// The trial at start-up goes alone, so its order is read by id either way.
+			equal(t, "jobs, and orders read by id", fmt.Sprint(w.jobs(), w.Shop.Stats().Operations["order"]), map[int]string{3: "1 3", 300: "2 1"}[count])
+
+			w.backfill(typed{since: 2 * day})
+			equal(t, "receipts after another run", len(w.receiver.Receipts()), 2*(count+1))
+		})
+	}
+}
+
+func TestOrderCancelledWhileItsCreateWaitedIsHeld(t *testing.T) {
+	w := newWorld(t, setup{})
+	id := w.order(day)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.change(id, time.Minute, fake.Cancel)
+	w.drainPatiently()
+	w.wantHeld(delivery.Cancelled, id)
+	contains(t, w.openProblems(), "since been cancelled")
+}
+
+func TestReleasedOldStateDoesNotOverwriteNewer(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{updated}})
+	id := w.order(10 * time.Hour)
+	w.repair()
+	w.Shop.Unsubscribe(enum(updated))
+	w.repair()
+	w.wantHeld(delivery.Early, id)
+	w.pass(10 * time.Minute)
+	w.change(id, 5*time.Minute, fake.Note("new"))
+	w.backfill(typed{since: 6 * time.Minute})
+
+	w.operate(delivery.Release, delivery.Filter{})
+	w.drainPatiently()
+	w.wantReceived(updated, id)
+	equal(t, "superseded", len(w.deliveries(delivery.Superseded)), 1)
+}
+
+func TestWaitedBodyThatNoLongerPassesTheFilterIsHeld(t *testing.T) {
+	w := newWorld(t, setup{hook: `filter: "financial_status:pending"`})
+	id := w.order(day)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.change(id, time.Minute, fake.Pay)
+	w.drainPatiently()
+	w.wantHeld(delivery.Doubtful, id)
+	w.operate(delivery.Release, delivery.Filter{})
+	w.drainPatiently()
+	w.wantReceived(create, id)
+}
+
+func TestWaitedBodyStaysQueuedWhileTheProviderCannotBeAsked(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.order(day)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.Shop.ExpireTokens("unrelated")
+	contains(t, fmt.Sprint(w.Drain(t.Context(), engine.Drain{Wait: time.Minute})), "what changed", "HTTP 401")
+	equal(t, "pending", len(w.deliveries(delivery.Pending)), 1)
+}
+
+func TestOnlyDeliveredBodiesArePrunedAndTheLedgerOutlivesThem(t *testing.T) {
+	w := newWorld(t, setup{})
+	sent := w.order(day)
+	w.order(time.Hour)
+	w.backfill(typed{since: 2 * day})
+	kept := func() (bodies []bool) {
+		w.ok(w.Tidy(t.Context()))
+		for _, d := range w.deliveries() {
+			message, err := d.Message(t.Context(), w.DB)
+			w.ok(err)
+			bodies = append(bodies, message.Body != nil)
+		}
+		return bodies
+	}
+	w.pass(44 * day)
+	equal(t, "bodies after 44 days", fmt.Sprint(kept()), "[true true]")
+	w.pass(2 * day)
+	equal(t, "bodies after 46 days", fmt.Sprint(kept()), "[false true]")
+	w.backfill(typed{since: 48 * day, until: 46*day + 12*time.Hour})
+	w.wantReceived(create, sent)
+}
+
+func TestTwoProcessesShareTheWorkWithoutRepeats(t *testing.T) {
+	w := newWorld(t, setup{})
+	ids := w.orders(400, day)
+	w.daemon()
+	w.start()
+	w.request(typed{since: 2 * day})
+	w.ok(w.Drain(t.Context(), engine.Drain{Gaps: func(*gap.Gap) bool { return true }, Wait: time.Minute}))
+	w.wantReceived(create, ids...)
+	equal(t, "jobs", w.jobs(), 1)
+}
