@@ -1,6 +1,8 @@
 SCHEMA ?=
 BENCH_FLAGS ?=
 FUZZ_TIME ?= 10s
+# Most tests wait on timers and sockets, so more of them run at once than there are cores.
+GO_TEST := go test -parallel 6
 GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 
 .PHONY: help build demo test test-race test-postgres test-contract fuzz lint generate verify bench
@@ -15,13 +17,13 @@ demo: build ## Play an outage and its recovery against built-in fakes
 	bin/hookmedic demo
 
 test: ## Run the tests on SQLite; needs only Go
-	go test ./...
+	$(GO_TEST) ./...
 
 test-race: ## Run the tests under the race detector
-	go test -race ./...
+	$(GO_TEST) -race ./...
 
 test-postgres: ## Run the same tests on a throwaway PostgreSQL server
-	scripts/with-postgres go test -count=1 ./...
+	scripts/with-postgres $(GO_TEST) -count=1 ./...
 
 test-contract: contract/node_modules ## Check against vendors' schemas, samples and verifiers in SPECS_DIR
 	@test -d "$(SPECS_DIR)" || { echo "set SPECS_DIR; see docs/development.md" >&2; exit 1; }

@@ -71,9 +71,9 @@ func (b *office) write(change func(*store.Tx) error) {
 	}
 }
 
-func (b *office) raise(cause, key string) {
+func (b *office) raise(key string) {
 	b.write(func(tx *store.Tx) error {
-		return alerting.Raise(b.Context(), tx, cause, alerting.Problem{Key: key, Severity: alerting.Critical, Title: key})
+		return alerting.Raise(b.Context(), tx, "outage", alerting.Problem{Key: key, Severity: alerting.Critical, Title: key})
 	})
 }
 
@@ -101,16 +101,16 @@ func TestOneCauseIsOneIncidentUntilItsLastProblemEnds(t *testing.T) {
 	chat := &channel{}
 	b := start(t, storetest.Location(t), map[string]alerting.Channel{"chat": chat})
 	b.run()
-	b.raise("outage", "a")
+	b.raise("a")
 	time.Sleep(700 * time.Millisecond)
-	b.raise("outage", "b")
-	b.raise("outage", "a")
+	b.raise("b")
+	b.raise("a")
 	b.clock.Advance(30 * time.Second)
 	const opened = "a (and 1 related problem)"
 	b.await(chat, opened)
 
 	b.resolve("a")
-	b.raise("outage", "c")
+	b.raise("c")
 	b.clock.Advance(3 * time.Minute)
 	const updated = opened + "; > Update: a (and 2 related problems)"
 	b.await(chat, updated)
@@ -125,7 +125,7 @@ func TestHangingChannelDelaysNoOther(t *testing.T) {
 	b := start(t, storetest.Location(t), map[string]alerting.Channel{"stuck": stuck, "pager": pager})
 	b.run()
 	defer close(stuck.hang)
-	b.raise("outage", "a")
+	b.raise("a")
 	b.resolve("a")
 	b.await(pager, "a; > Resolved: a")
 }
@@ -135,7 +135,7 @@ func TestDeadChannelGetsEverythingAfterARestartAndIsReportedMeanwhile(t *testing
 	location := storetest.Location(t)
 	dead, pager := &channel{failure: provider.Errorf(provider.Permanent, "channel_not_found")}, &channel{}
 	b := start(t, location, map[string]alerting.Channel{"chat": dead, "pager": pager})
-	b.raise("outage", "a")
+	b.raise("a")
 	b.resolve("a")
 	if failures := b.Flush(t.Context()); len(failures) != 1 || !errors.Is(failures["chat"], dead.failure) {
 		t.Fatalf("failures = %v", failures)
@@ -153,7 +153,7 @@ func TestDeadChannelGetsEverythingAfterARestartAndIsReportedMeanwhile(t *testing
 	b.await(pager, told+"; > Resolved: Alerts are not reaching the channel chat")
 
 	time.Sleep(5 * time.Millisecond)
-	b.raise("outage", "open")
+	b.raise("open")
 	start(t, location, map[string]alerting.Channel{"new": newcomer}).Flush(t.Context())
 	b.await(newcomer, "open")
 }

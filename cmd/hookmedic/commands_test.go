@@ -133,7 +133,7 @@ func TestBadInputGivesOneLineAndChangesNothing(t *testing.T) {
 		"say which deliveries":         "deliveries discard",
 		"is not one of pending":        "deliveries list --status lost",
 		"unknown command":              "deliveries relase",
-		"unknown flag":                 "backfill --sinse 2d",
+		"unknown flag":                 "backfill --from 2d",
 	} {
 		refused(want, strings.Fields(args)...)
 	}

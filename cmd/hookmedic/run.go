@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -16,7 +18,7 @@ func (a *app) runCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			err := a.withEngine(ctx, engine.Options{Log: a.logger(slog.LevelInfo)}, func(e *engine.Engine) error { return e.Run(ctx) })
-			if ctx.Err() != nil {
+			if errors.Is(err, context.Canceled) {
 				return nil // Being asked to stop is no failure, even during start-up.
 			}
 			return err

@@ -151,7 +151,7 @@ func (l *lane) prepare(ctx context.Context, f *feed, heads []*queued) (outdated 
 // block sets one hook aside for a while, and lets the lane go on with the others.
 func (l *lane) block(ctx context.Context, f *feed, cause error) error {
 	if ctx.Err() != nil {
-		return nil
+		return ctx.Err()
 	}
 	repeated := l.Blocked(f.hook.ID) != nil
 	f.blockedUntil, f.proven = time.Now().Add(blockedPause), false

@@ -119,7 +119,7 @@ func TestRetryAfterHoldsBackEvenTheTrialAtStartUp(t *testing.T) {
 	defer endpoint.Close()
 	w.url = endpoint.URL
 	w.start()
-	w.orders(3, day)
+	w.yesterday(3)
 	w.backfill(typed{since: 2 * day, sendAll: true})
 	w.pass(9 * time.Minute)
 	w.ok(w.drain())
@@ -155,7 +155,7 @@ func TestRejectionFailsOnceTheProviderWouldHaveGivenUp(t *testing.T) {
 
 func TestDeadReceiverIsSuspendedTriedInTurnAndResumed(t *testing.T) {
 	w := newWorld(t, setup{})
-	ids := w.orders(40, day)
+	ids := w.yesterday(40)
 	var mu sync.Mutex
 	var tried []string
 	posts := w.onPost(func(_ int, r *http.Request) int {
@@ -189,7 +189,7 @@ func TestDeadReceiverIsSuspendedTriedInTurnAndResumed(t *testing.T) {
 
 func TestStartUpTrialEndsALongBackoff(t *testing.T) {
 	w := newWorld(t, setup{top: "delivery: {retries: [12h]}"})
-	ids := w.orders(3, day)
+	ids := w.yesterday(3)
 	w.failPosts(500)
 	w.backfill(typed{since: 2 * day})
 	w.receiver.Fail(0)
@@ -200,7 +200,7 @@ func TestStartUpTrialEndsALongBackoff(t *testing.T) {
 
 func TestOneBadRecordHoldsUpOnlyItself(t *testing.T) {
 	w := newWorld(t, setup{topics: []string{create, updated}, top: quickRetries})
-	ids := w.orders(20, day)
+	ids := w.yesterday(20)
 	var rejected atomic.Int64
 	w.onPost(func(_ int, r *http.Request) int {
 		if r.Header.Get("X-Shopify-Order-Id") == fmt.Sprint(ids[0]) && r.Header.Get("X-Shopify-Topic") == create {
@@ -223,7 +223,7 @@ func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
 	other := fmt.Sprintf(`}, {url: %q, events: [orders/updated], managed: false`, w.url)
 	w.hook = "secret: wrong" + other
 	w.start()
-	ids := w.orders(30, day)
+	ids := w.yesterday(30)
 	w.queue(typed{since: 2 * day})
 	stop := w.daemon()
 	w.awaitProblem("answers 401")
@@ -249,7 +249,7 @@ func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
 
 func TestGoneWaitsForAnOperator(t *testing.T) {
 	w := newWorld(t, setup{top: quickRetries})
-	ids := w.orders(10, day)
+	ids := w.yesterday(10)
 	posts := w.failPosts(http.StatusGone)
 	w.backfill(typed{since: 2 * day})
 	w.pass(time.Hour)
@@ -268,7 +268,7 @@ func TestGoneWaitsForAnOperator(t *testing.T) {
 
 func TestLoadStartsGentlyAndStaysUnderItsCap(t *testing.T) {
 	w := newWorld(t, setup{hook: "concurrency: 4"})
-	w.orders(80, day)
+	w.yesterday(80)
 	var mu sync.Mutex
 	var inFlight int
 	var seen []int
@@ -291,7 +291,7 @@ func TestLoadStartsGentlyAndStaysUnderItsCap(t *testing.T) {
 
 func TestRateCapsDeliveries(t *testing.T) {
 	w := newWorld(t, setup{hook: "rate: 20"})
-	ids := w.orders(21, day)
+	ids := w.yesterday(21)
 	w.queue(typed{since: 2 * day})
 	started := time.Now()
 	w.drainPatiently()
@@ -305,7 +305,7 @@ func TestBodyThatWaitedIsReplacedIfItsOrderChanged(t *testing.T) {
 	for name, count := range map[string]int{"by id": 3, "by export": 300} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, setup{topics: []string{create, updated}})
-			changed, untouched := w.orders(count, day), w.order(day)
+			changed, untouched := w.yesterday(count), w.order(day)
 			w.queue(typed{since: 2 * day})
 			w.pass(time.Hour)
 			for _, id := range changed {
@@ -401,7 +401,7 @@ func TestOnlyDeliveredBodiesArePrunedAndTheLedgerOutlivesThem(t *testing.T) {
 
 func TestTwoProcessesShareTheWorkWithoutRepeats(t *testing.T) {
 	w := newWorld(t, setup{})
-	ids := w.orders(400, day)
+	ids := w.yesterday(400)
 	w.daemon()
 	w.start()
 	w.request(typed{since: 2 * day})

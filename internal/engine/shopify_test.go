@@ -107,7 +107,7 @@ func TestLargeOrderIsWholeFromBulkAndByID(t *testing.T) {
 
 func TestChildrenFarFromTheirParentsFindThem(t *testing.T) {
 	w := newWorld(t, setup{shop: fake.Options{Scatter: true}})
-	ids := w.orders(300, day)
+	ids := w.yesterday(300)
 	w.backfill(typed{since: 2 * day})
 	w.wantReceived(create, ids...)
 	for i, receipt := range w.receiver.Receipts() {
@@ -173,7 +173,7 @@ func TestBulkTroubleEndsInEveryOrderOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, setup{})
-			ids := w.orders(10, day)
+			ids := w.yesterday(10)
 			w.Shop.EndJobs(c.ends...)
 			w.Shop.CutDownloads(c.cuts...)
 			w.backfill(typed{since: 2 * day})
@@ -201,7 +201,7 @@ func TestBulkFailureIsNeverARecovery(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t, setup{})
-			ids := append(w.orders(4, day), w.order(day, fake.Pay, fake.RefundLines(1)))
+			ids := append(w.yesterday(4), w.order(day, fake.Pay, fake.RefundLines(1)))
 			arrange(w.Shop)
 			w.request(typed{since: 2 * day})
 			contains(t, fmt.Sprint(w.drain()), want)
@@ -259,7 +259,7 @@ func TestJobWhoseStartWentUnansweredIsFoundAgain(t *testing.T) {
 
 func TestInterruptedSearchResumesItsJobAtTheCheckpoint(t *testing.T) {
 	w := newWorld(t, setup{})
-	ids := append(w.orders(300, day), w.order(day, fake.Pay, fake.RefundLines(1)))
+	ids := append(w.yesterday(300), w.order(day, fake.Pay, fake.RefundLines(1)))
 	w.Shop.Intercept(answerWith("nodes", 0, 403, ""))
 	w.request(typed{since: 2 * day})
 	contains(t, fmt.Sprint(w.drain()), "HTTP 403")

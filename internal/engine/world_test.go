@@ -159,17 +159,18 @@ func (w *world) order(ago time.Duration, changes ...fake.Change) uint64 {
 	return w.Shop.Place(fake.Order{CreatedAt: w.clock.Now().Add(-ago)}, changes...)
 }
 
-func (w *world) orders(count int, ago time.Duration) (ids []uint64) {
+// yesterday adds orders that are a day old.
+func (w *world) yesterday(count int) (ids []uint64) {
 	for range count {
-		ids = append(ids, w.order(ago))
+		ids = append(ids, w.order(day))
 	}
 	return ids
 }
 
 // missed adds an order in the middle of the next minute, and fires no webhook.
-func (w *world) missed(changes ...fake.Change) uint64 {
+func (w *world) missed() uint64 {
 	w.pass(time.Minute)
-	return w.order(30*time.Second, changes...)
+	return w.order(30 * time.Second)
 }
 
 func (w *world) change(id uint64, ago time.Duration, changes ...fake.Change) {

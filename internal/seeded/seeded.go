@@ -1,4 +1,4 @@
-// Package seeded, imported by a test, makes its property checks repeatable. To explore other
+// Package seeded makes the property checks of a test that imports it repeatable. To explore other
 // cases, pass -rapid.seed=N, or 0 for a random seed.
 package seeded
 
