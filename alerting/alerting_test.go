@@ -112,7 +112,7 @@ func TestOneCauseIsOneIncidentUntilItsLastProblemEnds(t *testing.T) {
 	b.resolve("a")
 	b.raise("c")
 	b.clock.Advance(3 * time.Minute)
-	const updated = opened + "; > Update: a (and 2 related problems)"
+	const updated = opened + "; > Update: b (and 2 related problems)"
 	b.await(chat, updated)
 	b.resolve("b")
 	b.resolve("c")

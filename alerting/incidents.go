@@ -30,7 +30,7 @@ const (
 	Warning Severity = "warning"
 )
 
-func (s Severity) rank() int { return slices.Index([]Severity{Critical, Error, Warning}, s) }
+var severities = []Severity{Critical, Error, Warning}
 
 // Problem is one thing that is wrong.
 type Problem struct {
@@ -56,7 +56,7 @@ type Incident struct {
 	Revision   int        `json:"-"`
 	OpenedAt   store.Time `json:"opened_at" db:"opened_at"`
 	ResolvedAt store.Time `json:"resolved_at" db:"resolved_at"`
-	// Problems has the most severe first.
+	// Problems has those that are not over first, and among equals the most severe.
 	Problems []Problem `json:"problems"`
 }
 
@@ -102,10 +102,11 @@ func insert(ctx context.Context, tx *store.Tx, cause string, p Problem) error {
 
 // Resolve ends the open problem with the given key, if there is one.
 func Resolve(ctx context.Context, tx *store.Tx, key, outcome string) error {
-	// Writing the incident's row first makes concurrent changes to its problems take turns.
+	// That is news even if the incident goes on. Writing its row first also makes concurrent
+	// changes to its problems take turns.
 	var incidentID int64
 	found, err := tx.Find(ctx, &incidentID, `
-		UPDATE incidents SET revision = revision WHERE id = (SELECT incident_id FROM problems WHERE key = ? AND resolved_at = 0)
+		UPDATE incidents SET revision = revision + 1 WHERE id = (SELECT incident_id FROM problems WHERE key = ? AND resolved_at = 0)
 		RETURNING id`, key)
 	if !found {
 		return err
@@ -136,7 +137,13 @@ func Open(ctx context.Context, db store.Reader) ([]Incident, error) {
 func (i *Incident) loadProblems(ctx context.Context, db store.Reader) error {
 	err := db.Select(ctx, &i.Problems, `
 		SELECT key, severity, title, detail, next_step, since, outcome FROM problems WHERE incident_id = ? ORDER BY id`, i.ID)
-	slices.SortStableFunc(i.Problems, func(a, b Problem) int { return cmp.Compare(a.Severity.rank(), b.Severity.rank()) })
+	rank := func(p Problem) int {
+		if p.Outcome != "" {
+			return len(severities) + slices.Index(severities, p.Severity)
+		}
+		return slices.Index(severities, p.Severity)
+	}
+	slices.SortStableFunc(i.Problems, func(a, b Problem) int { return cmp.Compare(rank(a), rank(b)) })
 	return err
 }
 

@@ -49,10 +49,17 @@ func (b *Backfiller) Request(ctx context.Context, gaps []*gap.Gap) error {
 			return err
 		}
 		for _, g := range gaps {
-			// What the gap itself delivers is not sent again when it resumes or settles.
+			unfinished, err := gap.Select(ctx, tx, `hook_id = ? AND key = ? AND cause = ? AND (phase = ? OR needs_review)`, g.HookID, g.Key, g.Cause, gap.Due)
+			// What this gap resends, or an interrupted one before it, is not resent in turn.
 			g.AgainUpTo = min(g.AgainUpTo, lastDelivery)
-			same, err := gap.Select(ctx, tx, `hook_id = ? AND key = ? AND cause = ? AND phase = ? AND since = ? AND until = ? AND send_all = ? AND (again_up_to > 0) = ?`,
-				g.HookID, g.Key, g.Cause, g.Phase, g.Since, g.Until, g.SendAll, g.AgainUpTo > 0)
+			for _, earlier := range unfinished {
+				if earlier.AgainUpTo > 0 {
+					g.AgainUpTo = min(g.AgainUpTo, earlier.AgainUpTo)
+				}
+			}
+			same := slices.DeleteFunc(unfinished, func(o *gap.Gap) bool {
+				return o.Phase != gap.Due || !o.Since.Equal(g.Since.Time) || !o.Until.Equal(g.Until.Time) || o.SendAll != g.SendAll || o.AgainUpTo != g.AgainUpTo
+			})
 			if len(same) > 0 {
 				*g = *same[0]
 			} else if err == nil {
@@ -69,14 +76,7 @@ func (b *Backfiller) Request(ctx context.Context, gaps []*gap.Gap) error {
 // due returns the gaps of the given hooks that are to be searched now.
 func (b *Backfiller) due(ctx context.Context, only func(*gap.Gap) bool) ([]*gap.Gap, error) {
 	gaps, err := gap.Select(ctx, b.DB, `phase <> 'done' AND (phase = ? OR phase = ? AND settles_at <= ?)`, gap.Due, gap.Settling, store.At(b.DB.Now()))
-	return slices.DeleteFunc(gaps, func(g *gap.Gap) bool {
-		hook := b.Catalog.Hook(g.HookID)
-		if hook == nil {
-			return true
-		}
-		_, declared := hook.Declared(g.Key)
-		return !declared || !only(g)
-	}), err
+	return slices.DeleteFunc(gaps, func(g *gap.Gap) bool { return !b.Catalog.Declares(g.HookID, g.Key) || !only(g) }), err
 }
 
 // Finish searches a source until none of the chosen gaps is due. While another process is

@@ -126,7 +126,7 @@ func holdUndone(steps []*step) {
 
 func (s *step) followedBy(undoing *step) bool {
 	later := undoing.adds() || s.entry != nil && undoing.entry != nil && undoing.entry.DeliveryID > s.entry.DeliveryID
-	// Two that are held for the same reason are released together.
-	asSure := undoing.state() == delivery.Pending || undoing.state() == delivery.Held && undoing.hold == s.hold
-	return later && asSure && undoing.target.hook.ReceiverID == s.target.hook.ReceiverID
+	// Held events are released gap by gap, so only two that are both pending keep their order.
+	sure := s.state() == delivery.Pending && undoing.state() == delivery.Pending
+	return later && sure && undoing.target.hook.ReceiverID == s.target.hook.ReceiverID
 }

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/hookmedic/hookmedic/internal/catalog"
@@ -46,7 +47,7 @@ func (b *Backfiller) Preview(ctx context.Context, drafts []*Draft, seen func(Sig
 			t.subscription = declared.Over(draft.Live.Subscription)
 		}
 		if now := store.At(b.DB.Now()); draft.Dead {
-			t.evidence = append(t.evidence, gap.Span{Kind: gap.Dead, Since: draft.Gap.TypedAt, Until: now})
+			t.evidence = append(t.evidence, gap.Span{Kind: gap.Dead, Since: cmp.Or(draft.Gap.TypedAt, now), Until: now})
 		}
 		targets, draftOf[t] = append(targets, t), draft
 	}

@@ -83,6 +83,10 @@ func (r *Refresher) Vet(ctx context.Context, writer store.Writer, hook *catalog.
 	sink := &replaceSink{db: r.DB, writer: writer, hook: hook, busy: busy}
 	if len(stale) > fewRecords && len(known.records) > manyChanges && now.Sub(known.exportedAt) > exportSpacing {
 		known.exportedAt = now
+		// The export may also replace those that change while it runs, so all must be read again.
+		for _, d := range batch {
+			outdated[d.ID] = true
+		}
 		return outdated, sink.rebuild(ctx, provider.Search{ChangedSince: oldest.Add(-askOverlap)})
 	}
 	return outdated, sink.rebuildEach(ctx, stale[:min(len(stale), fewRecords)], known.records)

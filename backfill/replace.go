@@ -40,18 +40,36 @@ func (s *replaceSink) rebuild(ctx context.Context, search provider.Search) error
 	return err
 }
 
-// rebuildEach replaces the stale deliveries, and holds any that their record no longer gives.
+// rebuildEach replaces the stale deliveries. One whose record no longer gives its event, or cannot
+// be read, is set aside so that it holds up no other.
 func (s *replaceSink) rebuildEach(ctx context.Context, stale []delivery.Delivery, changedAt map[string]time.Time) error {
 	var records []string
 	for _, d := range stale {
 		records = append(records, d.Record)
 	}
-	if err := s.rebuild(ctx, provider.Search{Records: records}); err != nil {
-		return err
+	failure := s.rebuild(ctx, provider.Search{Records: records})
+	class, _ := provider.Classify(failure)
+	if ctx.Err() != nil || class == provider.Unauthorised || class == provider.Throttled {
+		return failure
 	}
-	return s.writer.Tx(ctx, func(tx *store.Tx) error {
+	if failure != nil && len(stale) > 1 {
+		half := len(stale) / 2
+		if err := s.rebuildEach(ctx, stale[:half], changedAt); err != nil {
+			return err
+		}
+		return s.rebuildEach(ctx, stale[half:], changedAt)
+	}
+	return s.writer.Tx(ctx, func(tx *store.Tx) (err error) {
 		for _, d := range stale {
-			if err := delivery.HoldOutdated(ctx, tx, d, changedAt[d.Record]); err != nil {
+			switch {
+			case failure == nil:
+				err = delivery.HoldOutdated(ctx, tx, d, changedAt[d.Record], "the record has changed since, and no longer gives this event")
+			case class == provider.Permanent:
+				err = delivery.HoldOutdated(ctx, tx, d, changedAt[d.Record], "the record has changed since: "+failure.Error())
+			default:
+				err = delivery.Postpone(ctx, tx, d, failure.Error())
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -130,13 +148,27 @@ func (s *replaceSink) replace(ctx context.Context, tx *store.Tx, old delivery.De
 		return delivery.Supersede(ctx, tx, old, successor)
 	}
 	item := delivery.Item{Event: event, Message: delivery.Pack(event.Message), AsOf: asOf}
-	undoing := known[event.UndoneBy]
+	followed, err := s.followed(ctx, tx, old, event.UndoneBy)
+	if err != nil {
+		return err
+	}
 	// An operator who released it knew of the reason for which it had been held.
 	switch {
-	case event.UndoneBy != "" && old.Hold != delivery.Cancelled && (undoing.State != delivery.Pending || undoing.DeliveryID < old.ID):
+	case event.UndoneBy != "" && old.Hold != delivery.Cancelled && !followed:
 		item.Hold = delivery.Cancelled
 	case event.Doubt != "" && old.Hold != delivery.Doubtful:
 		item.Hold = delivery.Doubtful
 	}
 	return delivery.Replace(ctx, tx, old, item)
+}
+
+// followed reports whether the given event is queued behind a delivery, for the same receiver.
+func (s *replaceSink) followed(ctx context.Context, db store.Reader, d delivery.Delivery, eventID string) (bool, error) {
+	for _, hookID := range s.hook.SiblingIDs() {
+		known, err := delivery.Lookup(ctx, db, hookID, []string{d.Record})
+		if entry := known[eventID]; err != nil || entry.State == delivery.Pending && entry.DeliveryID > d.ID {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }

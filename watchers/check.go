@@ -83,28 +83,29 @@ type check struct {
 func (c *check) run(ctx context.Context) error {
 	for _, hook := range c.hooks {
 		hook.selected = c.Only == nil || c.Only(hook.Hook)
-		if hook.StoredReceiverID != hook.ReceiverID {
+		if !c.DryRun && hook.StoredReceiverID != hook.ReceiverID {
 			return c.fail(ctx, errStaleConfig)
 		}
 	}
 	listing, err := c.list(ctx)
-	if err != nil {
-		return c.fail(ctx, err)
-	}
 	c.listedAt = c.DB.Now()
-	c.compare(listing, c.Create)
 	if probeAll(ctx, c.hooks, c.Type.Policy.Deadline); ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if err := c.confirm(ctx, listing); err != nil {
-		return c.fail(ctx, err)
+	if err == nil {
+		c.compare(listing, c.Create)
+		err = c.confirm(ctx, listing)
+	}
+	if err != nil {
+		return c.failBlind(ctx, err)
 	}
 	for _, sub := range c.selected() {
 		sub.found = sub.match.Drift
 	}
 	if c.DryRun {
 		c.rehearse()
-		return nil
+		_, err := c.date(ctx, c.DB)
+		return err
 	}
 	// The gaps are on disk before any repair hides what caused them.
 	if err := c.writer.Tx(ctx, func(tx *store.Tx) error { return c.record(ctx, tx) }); err != nil {
@@ -156,4 +157,20 @@ func (c *check) fail(ctx context.Context, cause error) error {
 		return cause
 	}
 	return errors.Join(cause, c.writer.Tx(ctx, func(tx *store.Tx) error { return c.recordFailure(ctx, tx, cause) }))
+}
+
+// failBlind is fail for a check that has its probes to record, once the source is being watched.
+func (c *check) failBlind(ctx context.Context, cause error) error {
+	if c.DryRun || ctx.Err() != nil || c.FirstCheckedAt.IsZero() {
+		return c.fail(ctx, cause)
+	}
+	return errors.Join(c.fail(ctx, cause), c.writer.Tx(ctx, func(tx *store.Tx) error {
+		err := c.recordProbes(ctx, tx)
+		for _, sub := range c.selected() {
+			if err == nil {
+				err = c.observeReceiver(ctx, tx, sub)
+			}
+		}
+		return err
+	}))
 }

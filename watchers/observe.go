@@ -1,6 +1,7 @@
 package watchers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -56,12 +57,32 @@ func (c *check) troubleOf(sub *watched) trouble {
 		t.cause = gap.Replaced
 	}
 	if t.cause == "" && sub.hook.outage && sub.match.Drift != Unseen {
-		t = trouble{cause: gap.ReceiverDown, since: sub.hook.UpAt.Time}
-		if t.since.IsZero() {
-			t.since = c.listedAt
-		}
+		t = c.outageOf(sub.hook)
 	}
 	return t
+}
+
+func (c *check) outageOf(hook *watchedHook) trouble {
+	return trouble{cause: gap.ReceiverDown, since: cmp.Or(hook.UpAt.Time, c.listedAt)}
+}
+
+// observeReceiver is observe for a check whose listing failed. A receiver that is down loses
+// events whether or not the provider answers us.
+func (c *check) observeReceiver(ctx context.Context, tx *store.Tx, sub *watched) error {
+	if sub.hook.outage && sub.Drift != Unseen {
+		if err := c.openGap(ctx, tx, sub, c.outageOf(sub.hook)); err != nil {
+			return err
+		}
+	}
+	if sub.gap == nil || sub.gap.Cause != gap.ReceiverDown {
+		return nil
+	}
+	if sub.hook.down == "" {
+		if err := sub.closeGap(ctx, tx, time.Time{}); err != nil {
+			return err
+		}
+	}
+	return c.raiseGap(ctx, tx, sub)
 }
 
 // replaced reports whether the subscription vanished and came back between two checks.
@@ -121,11 +142,13 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 		if err != nil {
 			return err
 		}
-		if latest.ID != 0 && !latest.Until.Before(sub.DriftSince.Time) {
-			span.ID = latest.ID
-		}
 		if reborn {
-			span.Until = store.At(bornAt)
+			span.Since, span.Until = store.At(bornAt), store.At(bornAt)
+		}
+		// Given longer between two looks, it could have come back, delivered, and been removed again.
+		unbroken := span.Until.Sub(latest.Until.Time) <= max(c.Type.Policy.RetrySpan, probeReach)
+		if unbroken && !latest.Until.Before(sub.DriftSince.Truncate(time.Millisecond)) {
+			span.ID = latest.ID
 		}
 	case t.dead && t.cause != gap.Changed && !sub.SeenAt.IsZero():
 		if err := sub.hook.confirmOutage(ctx, tx, c.listedAt); err != nil {

@@ -1,6 +1,7 @@
 package watchers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -50,18 +51,26 @@ func (c *check) record(ctx context.Context, tx *store.Tx) error {
 		c.SeenIdentity, c.FirstCheckedAt, c.CheckedAt, c.ID); err != nil {
 		return err
 	}
+	if err := c.recordProbes(ctx, tx); err != nil {
+		return err
+	}
+	if err := c.recordListing(ctx, tx); err != nil {
+		return err
+	}
+	dated, err := c.date(ctx, tx)
+	for _, g := range dated {
+		err = cmp.Or(err, g.Save(ctx, tx))
+	}
+	return err
+}
+
+func (c *check) recordProbes(ctx context.Context, tx *store.Tx) error {
 	for _, hook := range c.hooks {
 		if hook.selected {
 			if err := hook.recordProbe(ctx, tx, c.listedAt); err != nil {
 				return err
 			}
 		}
-	}
-	if err := c.recordListing(ctx, tx); err != nil {
-		return err
-	}
-	if !c.Since.IsZero() {
-		return c.dateGaps(ctx, tx)
 	}
 	return nil
 }
@@ -111,33 +120,4 @@ func (h *watchedHook) confirmOutage(ctx context.Context, tx *store.Tx, removedBy
 		span.Until = store.At(removedBy)
 	}
 	return span.Save(ctx, tx)
-}
-
-// dateGaps gives the operator's start to the gaps that lack one, and to those that this run is
-// about to recover on a guess.
-func (c *check) dateGaps(ctx context.Context, tx *store.Tx) error {
-	gaps, err := gap.Select(ctx, tx, `hook_id IN (?) AND (undated OR phase IN (?, ?)) AND cause <> ?`, c.HookIDs(), gap.Open, gap.Due, gap.Requested)
-	if err != nil {
-		return err
-	}
-	for _, g := range gaps {
-		// The same command, run again after an interruption, must not narrow its own window.
-		if g.Typed() && !c.Since.Before(g.TypedSince.Time) {
-			continue
-		}
-		evidence, err := g.Evidence(ctx, tx)
-		if err != nil {
-			return err
-		}
-		g.Date(c.Since, evidence.Start(g.Window()), tx.Now)
-		if err := g.Save(ctx, tx); err != nil {
-			return err
-		}
-		for _, sub := range c.subs {
-			if sub.gap != nil && sub.gap.ID == g.ID {
-				sub.gap = g
-			}
-		}
-	}
-	return nil
 }

@@ -95,9 +95,6 @@ func (c *check) rehearse() {
 		if t := c.troubleOf(sub); t.cause != "" {
 			sub.planGap(t)
 		}
-		if sub.gap != nil && !c.Since.IsZero() {
-			sub.gap.Date(c.Since, time.Time{}, c.listedAt)
-		}
 		if fix := c.plan(sub); fix != nil {
 			sub.action = "would " + fix.verb
 		}

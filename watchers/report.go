@@ -32,13 +32,13 @@ type Report struct {
 	Hooks []Finding `json:"hooks"`
 	// Others are live at the provider and not declared. They are never touched.
 	Others []Other `json:"undeclared"`
+	// Gaps are those that are open, or that this check has closed or dated.
+	Gaps []*gap.Gap `json:"-"`
 }
 
 // Finding is the state of one declared subscription.
 type Finding struct {
 	Hook *catalog.Hook `json:"-"`
-	// Gap is the gap that is open, or that this check closed.
-	Gap *gap.Gap `json:"-"`
 	// Live is what the provider lists, if anything.
 	Live  *provider.Live `json:"-"`
 	Name  string         `json:"name,omitempty"`
@@ -95,12 +95,12 @@ func unknownReport(source *catalog.Source, cause string) Report {
 
 func (s *watchedSource) report() Report {
 	report := newReport(s.Source)
-	report.CheckedAt = s.CheckedAt
+	report.CheckedAt, report.Gaps = s.CheckedAt, s.gaps()
 	var failures []error
 	for _, sub := range s.selected() {
 		hook := sub.hook
 		finding := Finding{
-			Hook: hook.Hook, Gap: sub.gap, Live: sub.match.Live, Name: hook.Name, Event: sub.Key, URL: secret.URL(hook.URL), Action: sub.action,
+			Hook: hook.Hook, Live: sub.match.Live, Name: hook.Name, Event: sub.Key, URL: secret.URL(hook.URL), Action: sub.action,
 			State: cmp.Or(string(sub.match.Drift), StateOK), Differences: sub.match.Differences, Receiver: "reachable", ReceiverError: hook.down,
 		}
 		if sub.found != sub.match.Drift {

@@ -6,55 +6,53 @@ import (
 
 	"github.com/hookmedic/hookmedic/alerting"
 	"github.com/hookmedic/hookmedic/internal/catalog"
+	"github.com/hookmedic/hookmedic/internal/delivery"
 	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/internal/store"
 )
 
-// Retire ends what can no longer end by itself, because the config has dropped what it was about.
+// Retire ends the problems that can no longer end by themselves, because the config has dropped
+// what they are about. Gaps and deliveries are kept, and go on if it is declared again.
 func Retire(ctx context.Context, db *store.DB, declared *catalog.Catalog) error {
-	const why = "it was removed from the config"
 	return db.Tx(ctx, func(tx *store.Tx) error {
-		isDeclared := func(hookID int64, key string) (ok bool) {
-			if hook := declared.Hook(hookID); hook != nil {
-				_, ok = hook.Declared(key)
-			}
-			return ok
-		}
-		gaps, err := gap.Select(ctx, tx, `phase <> 'done' OR undated`)
-		if err != nil {
-			return err
-		}
-		for _, g := range gaps {
-			if !isDeclared(g.HookID, g.Key) {
-				if err := g.Abandon(ctx, tx, why); err != nil {
-					return err
-				}
-			}
-		}
-		var memories []memory
-		if err := tx.Select(ctx, &memories, `SELECT * FROM subscriptions WHERE drift <> '' OR handover <> ''`); err != nil {
-			return err
-		}
-		var sourceIDs []int64
-		if err := tx.Select(ctx, &sourceIDs, `SELECT id FROM sources`); err != nil {
-			return err
-		}
-		var problems []string
-		for _, m := range memories {
-			if !isDeclared(m.HookID, m.Key) {
-				problems = append(problems, repairProblem(m.HookID, m.Key), secretProblem(m.HookID, m.Key))
-			}
-		}
-		for _, id := range sourceIDs {
-			if !slices.ContainsFunc(declared.Sources, func(source *catalog.Source) bool { return source.ID == id }) {
-				problems = append(problems, unknownProblem(id), unseenProblem(id))
-			}
-		}
+		problems, err := orphanedProblems(ctx, tx, declared)
 		for _, key := range problems {
-			if err := alerting.Resolve(ctx, tx, key, "No longer watched: "+why+"."); err != nil {
-				return err
+			if err == nil {
+				err = alerting.Resolve(ctx, tx, key, "No longer watched: it was removed from the config. What was not recovered is listed by hookmedic gaps.")
 			}
 		}
-		return nil
+		return err
 	})
+}
+
+func orphanedProblems(ctx context.Context, db store.Reader, declared *catalog.Catalog) (problems []string, err error) {
+	gaps, err := gap.Select(ctx, db, `phase <> 'done' OR undated OR needs_review`)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range gaps {
+		if !declared.Declares(g.HookID, g.Key) {
+			problems = append(problems, g.ProblemKey())
+		}
+	}
+	var subs []struct {
+		SourceID int64 `db:"source_id"`
+		HookID   int64 `db:"hook_id"`
+		Key      string
+	}
+	err = db.Select(ctx, &subs, `
+		SELECT h.source_id, h.id AS hook_id, COALESCE(s.key, '') AS key FROM hooks h LEFT JOIN subscriptions s ON s.hook_id = h.id`)
+	for _, sub := range subs {
+		if declared.Declares(sub.HookID, sub.Key) {
+			continue
+		}
+		problems = append(problems, repairProblem(sub.HookID, sub.Key), secretProblem(sub.HookID, sub.Key))
+		if declared.Hook(sub.HookID) == nil {
+			problems = append(problems, delivery.HookProblems(sub.HookID)...)
+		}
+		if !slices.ContainsFunc(declared.Sources, func(source *catalog.Source) bool { return source.ID == sub.SourceID }) {
+			problems = append(problems, unknownProblem(sub.SourceID), unseenProblem(sub.SourceID))
+		}
+	}
+	return problems, err
 }

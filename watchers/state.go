@@ -22,6 +22,7 @@ type watchedSource struct {
 	hooks  []*watchedHook
 	subs   []*watched
 	others []provider.Live
+	dated  []*gap.Gap
 	// identity is that of the latest listing.
 	identity string
 }

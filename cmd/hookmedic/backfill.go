@@ -96,7 +96,14 @@ func (a *app) backfill(ctx context.Context, e *engine.Engine, flags backfillFlag
 	}
 	result := map[string]any{"since": flags.Window.Since.UTC(), "until": flags.Window.Until.UTC(), "gaps": gaps}
 	unsearched := slices.ContainsFunc(gaps, func(g engine.GapReport) bool { return g.Unsearched })
-	return outcome(errors.Join(failure, err, a.print(result, func(p *page) { p.gaps(gaps) })), unsearched || flags.sends() && incomplete(gaps))
+	return outcome(errors.Join(failure, err, a.print(result, func(p *page) { p.gaps(gaps) })), unsearched || flags.sends() && (incomplete(gaps) || stillLosing(reports)))
+}
+
+// stillLosing reports whether a hook is known to be broken. One that was never seen may be working elsewhere.
+func stillLosing(reports []watchers.Report) bool {
+	return slices.ContainsFunc(reports, func(report watchers.Report) bool {
+		return slices.ContainsFunc(report.Hooks, func(f watchers.Finding) bool { return f.Drifted() && f.State != string(watchers.Unseen) })
+	})
 }
 
 func (a *app) draft(report watchers.Report, flags backfillFlags, now time.Time) []*backfill.Draft {

@@ -15,8 +15,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Show drift, and change nothing at the provider",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withEngine(command.Context(), engine.Options{}, func(e *engine.Engine) error {
-				reports := e.Check(command.Context(), watchers.Options{})
+			return a.withEngine(command.Context(), engine.Options{KeepURLs: true}, func(e *engine.Engine) error {
+				reports := e.Check(command.Context(), watchers.Options{DryRun: e.ReadOnly})
 				err := a.print(map[string]any{"sources": reports}, func(p *page) { p.hooks(reports) })
 				return outcome(cmp.Or(err, failureOf(reports)), troubled(reports))
 			})

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -150,4 +151,20 @@ func TestBadInputGivesOneLineAndChangesNothing(t *testing.T) {
 	if len(d.receiver.Receipts()) > 0 || len(d.shop.Subscriptions()) != 1 {
 		t.Fatal("something changed")
 	}
+}
+
+func TestCheckWithAnEditedURLLeavesTheDatabaseToTheDaemon(t *testing.T) {
+	d := newDesk(t, fake.Options{})
+	d.subscribe()
+	d.run(0, "check")
+	config, _ := os.ReadFile(filepath.Join(d.dir, "hookmedic.yaml"))
+	daemon := d.start("run")
+	checks := func() int { return d.shop.Stats().Operations["webhookSubscriptions"] }
+	d.eventually("the daemon had checked", func() bool { return checks() > 1 })
+	d.write(strings.Replace(string(config), "/hooks?", "/v2?", 1))
+	d.run(2, "check").says("changed (url)")
+	before := checks()
+	d.eventually("it had checked again", func() bool { return checks() > before+1 })
+	_ = daemon.Process.Signal(syscall.SIGTERM)
+	daemon.exits(0)
 }

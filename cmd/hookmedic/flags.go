@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,6 +48,20 @@ func (d *durationFlag) Set(typed string) error {
 	parsed, err := window.ParseDuration(typed)
 	*d = durationFlag(parsed)
 	return err
+}
+
+// limitFlag is a number of rows.
+type limitFlag int
+
+func (l *limitFlag) String() string { return strconv.Itoa(int(*l)) }
+func (l *limitFlag) Type() string   { return "int" }
+
+func (l *limitFlag) Set(typed string) error {
+	rows, err := strconv.ParseInt(typed, 10, 32)
+	if *l = limitFlag(rows); err != nil || rows < 1 {
+		return errors.New("it must be a whole number above 0")
+	}
+	return nil
 }
 
 func addWaitFlag(command *cobra.Command, wait *time.Duration) {

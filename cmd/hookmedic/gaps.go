@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,18 +13,15 @@ import (
 func unfinished(g engine.GapReport) bool { return g.Unfinished }
 
 func (a *app) gapsCommand() *cobra.Command {
-	var limit int
+	limit := limitFlag(20)
 	command := &cobra.Command{
 		Use:   "gaps",
 		Short: "Show what each gap found, delivered, held and could not recover",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if limit < 1 {
-				return errors.New("--limit must be at least 1")
-			}
 			ctx := command.Context()
 			return a.withEngine(ctx, engine.Options{ReadOnly: true}, func(e *engine.Engine) error {
-				gaps, err := e.RecentGaps(ctx, limit)
+				gaps, err := e.RecentGaps(ctx, int(limit))
 				if err != nil {
 					return err
 				}
@@ -37,7 +33,7 @@ func (a *app) gapsCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().IntVar(&limit, "limit", 20, "show the newest `N` gaps; unfinished ones are always shown")
+	command.Flags().Var(&limit, "limit", "show the newest `N` gaps; unfinished ones are always shown")
 	command.AddCommand(a.dismissCommand())
 	return command
 }

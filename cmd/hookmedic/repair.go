@@ -63,7 +63,7 @@ func rehearse(ctx context.Context, e *engine.Engine, options watchers.Options) (
 	reports := e.Check(ctx, options)
 	var drafts [][]*backfill.Draft
 	for _, report := range reports {
-		drafts = append(drafts, engine.OpenDrafts(report, e.DB.Now()))
+		drafts = append(drafts, engine.RepairDrafts(report, e.DB.Now()))
 	}
 	return reports, drafts
 }
@@ -100,11 +100,10 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 		return err
 	}
 	var unchecked []int64
+	var dated bool
 	for _, report := range reports {
-		for _, finding := range report.Hooks {
-			if finding.Gap != nil {
-				ids = append(ids, finding.Gap.ID)
-			}
+		for _, g := range report.Gaps {
+			ids, dated = append(ids, g.ID), dated || g.Typed()
 		}
 		if !report.Checked() {
 			unchecked = append(unchecked, report.Source.HookIDs()...)
@@ -120,7 +119,7 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 	if err != nil {
 		return err
 	}
-	if !flags.Since.IsZero() && len(gaps) == 0 && len(unchecked) == 0 && !troubled(reports) {
+	if !flags.Since.IsZero() && !dated && len(unchecked) == 0 && !troubled(reports) {
 		a.note("No gap needed a start, so --since changed nothing. To recover a window anyway: hookmedic backfill --since %s", text.Time(flags.Since))
 	}
 	return outcome(errors.Join(failureOf(reports), failure, a.printRepair(reports, gaps)), troubled(reports) || incomplete(gaps))

@@ -24,6 +24,8 @@ func NewHTTP(timeout time.Duration) *http.Client {
 			ForceAttemptHTTP2:   true,
 			MaxIdleConnsPerHost: 256,
 			IdleConnTimeout:     90 * time.Second,
+			// A timeout ends only its stream, so without pings a vanished host's connection stays in use.
+			HTTP2: &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
 			// A usual webhook fits, and goes out in one write.
 			WriteBufferSize: 16 << 10,
 		},

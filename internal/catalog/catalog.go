@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 
@@ -16,7 +17,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/text"
 )
 
-// Catalog is the config with ids. What has no row yet has the id 0.
+// Catalog is the config with ids. What has no row yet has an id below 1, which finds no history.
 type Catalog struct {
 	Sources []*Source
 	hooks   map[int64]*Hook
@@ -35,10 +36,20 @@ type Hook struct {
 	ID         int64
 	ReceiverID int64
 	Source     *Source
+	// Moved is set if its row still has another URL.
+	Moved bool
 }
 
 // Hook returns the declared hook with the given id, or nil if the config no longer has it.
 func (c *Catalog) Hook(id int64) *Hook { return c.hooks[id] }
+
+// Declares reports whether the config has the given subscription.
+func (c *Catalog) Declares(hookID int64, key string) (declared bool) {
+	if hook := c.Hook(hookID); hook != nil {
+		_, declared = hook.Declared(key)
+	}
+	return declared
+}
 
 // Only narrows the catalog to the named source. An empty name keeps all.
 func (c *Catalog) Only(name string) (*Catalog, error) {
@@ -79,6 +90,22 @@ func (c *Catalog) HookIDs() []int64 {
 	var ids []int64
 	for _, source := range c.Sources {
 		ids = append(ids, source.HookIDs()...)
+	}
+	return ids
+}
+
+// Moved reports whether the config has another URL for any hook than the database.
+func (c *Catalog) Moved() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.hooks)), func(hook *Hook) bool { return hook.Moved })
+}
+
+// SiblingIDs returns the source's hooks that share this one's receiver, itself included. A
+// record's events are kept in order across them.
+func (h *Hook) SiblingIDs() (ids []int64) {
+	for _, hook := range h.Source.Hooks {
+		if hook.ReceiverID == h.ReceiverID {
+			ids = append(ids, hook.ID)
+		}
 	}
 	return ids
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -73,6 +74,7 @@ func Read(ctx context.Context, db store.Reader, declared []*config.Source) (*Cat
 		hooksOf[row.SourceID] = append(hooksOf[row.SourceID], row)
 	}
 	var sources []*Source
+	unstored, unstoredReceivers := int64(0), map[string]int64{}
 	for i, row := range pair(declared, sourceRows,
 		func(s *config.Source, row sourceRow) bool { return s.Name == row.Name && sameAccount(s, row) },
 		sameAccount,
@@ -84,7 +86,15 @@ func Read(ctx context.Context, db store.Reader, declared []*config.Source) (*Cat
 			func(h *config.Hook, row hookRow) bool { return h.URL == row.URL && sharesKey(h, row) },
 			func(h *config.Hook, row hookRow) bool { return row.Name == "" && sharesKey(h, row) },
 		) {
-			source.Hooks = append(source.Hooks, &Hook{Hook: declared[i].Hooks[j], ID: row.ID, ReceiverID: row.ReceiverID, Source: source})
+			hook := &Hook{Hook: declared[i].Hooks[j], ID: row.ID, ReceiverID: row.ReceiverID, Source: source}
+			if row.ID == 0 {
+				// A preview must still tell new hooks, and their receivers, apart.
+				unstored--
+				unstoredReceivers[hook.URL] = cmp.Or(unstoredReceivers[hook.URL], unstored)
+				hook.ID, hook.ReceiverID = unstored, unstoredReceivers[hook.URL]
+			}
+			hook.Moved = row.ID != 0 && row.URL != hook.URL
+			source.Hooks = append(source.Hooks, hook)
 		}
 		sources = append(sources, source)
 	}
@@ -134,7 +144,7 @@ func (h *Hook) save(ctx context.Context, tx *store.Tx) error {
 		return err
 	}
 	keys := store.JSON[[]string]{V: keysOf(h.Hook)}
-	if h.ID == 0 {
+	if h.Moved = false; h.ID < 1 {
 		return tx.Get(ctx, &h.ID, `INSERT INTO hooks (source_id, receiver_id, name, keys) VALUES (?, ?, ?, ?) RETURNING id`,
 			h.Source.ID, h.ReceiverID, h.Name, keys)
 	}

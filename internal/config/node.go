@@ -67,6 +67,20 @@ func sameKey(a, b string) bool {
 // bareVariable is ${NAME} where YAML would take its braces for a mapping, inside [...] or {...}.
 var bareVariable = regexp.MustCompile(`[\[{][^\n]*[\s,\[]\$\{\w+\}`)
 
+// syntaxHint names the mistakes that cannot be seen on the screen, or look right.
+func syntaxHint(source string, number int) string {
+	lines := strings.Split(source, "\n")
+	switch line := lines[min(max(number, 1), len(lines))-1]; {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "; indent with spaces, not tabs"
+	case bareVariable.MatchString(line):
+		return `; inside [...] or {...}, put quotes around "${NAME}"`
+	case strings.Contains(source, "\u00a0"):
+		return "; the file has a no-break space in it, as text copied from a page does"
+	}
+	return ""
+}
+
 func parse(source string) (node, error) {
 	tokens := lexer.Tokenize(source)
 	if err := checkNesting(tokens); err != nil {
@@ -75,11 +89,8 @@ func parse(source string) (node, error) {
 	file, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's full text quotes the source, which may hold a secret.
-		failure := &lineError{syntax.GetToken().Position.Line, "not valid YAML: " + syntax.GetMessage()}
-		if lines := strings.Split(source, "\n"); failure.line <= len(lines) && bareVariable.MatchString(lines[max(failure.line, 1)-1]) {
-			failure.message += `; inside [...] or {...}, put quotes around "${NAME}"`
-		}
-		return node{}, failure
+		line := syntax.GetToken().Position.Line
+		return node{}, &lineError{line, "not valid YAML: " + syntax.GetMessage() + syntaxHint(source, line)}
 	}
 	if err != nil {
 		return node{}, err

@@ -1,14 +1,19 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/hookmedic/hookmedic/internal/store"
 )
 
-// keptAttempts bounds the history of a delivery that is tried every 15 seconds for days.
-const keptAttempts = 50
+const (
+	// keptAttempts bounds the history of a delivery that is tried every 15 seconds for days.
+	keptAttempts = 50
+	bypassPause  = 15 * time.Second
+)
 
 // acknowledge records every answer so far in one transaction.
 func (l *lane) acknowledge(ctx context.Context) error {
@@ -52,19 +57,22 @@ func (l *lane) record(ctx context.Context, tx *store.Tx) error {
 
 func (l *lane) recordFailure(ctx context.Context, tx *store.Tx, r result) error {
 	d, hook := r.delivery, r.feed.hook
-	attempts, firstTried := d.Attempts+1, d.FirstTriedAt.Time
-	if firstTried.IsZero() {
-		firstTried = r.at
+	after := d.Delivery
+	after.Attempts++
+	after.FirstTriedAt, after.RejectedAt = cmp.Or(d.FirstTriedAt, store.At(r.at)), store.Time{}
+	if r.rejection() {
+		after.RejectedAt = cmp.Or(d.RejectedAt, store.At(r.at))
 	}
-	state := Pending
-	dueAt, again := nextAttempt(l.Settings, hook.Source.Type.Policy, r.answer, attempts, firstTried, r.at)
+	attempts := after.Attempts
+	dueAt, again := nextAttempt(l.Settings, hook.Source.Type.Policy, &after, r.retryAfter, r.at)
 	if !again {
-		state = Failed
+		after.State = Failed
 	}
 	if err := tx.Exec(ctx, `
-		UPDATE deliveries SET state = ?, attempts = ?, first_tried_at = ?, touched_at = ?, due_at = ?, not_before = ?, note = ?
+		UPDATE deliveries SET state = ?, attempts = ?, first_tried_at = ?, rejected_at = ?, touched_at = ?, due_at = ?, not_before = ?, note = ?
 		WHERE id = ? AND state = 'pending' AND round = ?`,
-		state, attempts, store.At(firstTried), store.At(r.at), store.At(dueAt), store.At(r.at.Add(r.retryAfter)), r.outcome, d.ID, d.Round); err != nil {
+		after.State, attempts, after.FirstTriedAt, after.RejectedAt, store.At(r.at), store.At(dueAt), store.At(r.at.Add(r.retryAfter)), r.outcome,
+		d.ID, d.Round); err != nil {
 		return err
 	}
 	if err := tx.Exec(ctx, `INSERT INTO failed_attempts (delivery_id, at, number, outcome) VALUES (?, ?, ?, ?)`, d.ID, store.At(r.at), attempts, r.outcome); err != nil {
@@ -100,17 +108,42 @@ func (l *lane) recordStanding(ctx context.Context, tx *store.Tx, r result) error
 	}
 	switch {
 	case r.suspends:
+		if bypassed, err := l.bypass(ctx, tx, r); bypassed || err != nil {
+			return err
+		}
 		l.Log.Warn("receiver suspended; deliveries stay queued", "source", hook.Source.Name, "hook", hook.Label(), "last", r.outcome)
 		return suspendReceiver(ctx, tx, hook, r.outcome)
 	case r.refuses:
 		l.Log.Warn("hook suspended; deliveries stay queued", "source", hook.Source.Name, "hook", hook.Label(), "last", r.outcome)
 		return suspendHook(ctx, tx, hook, r.status)
 	case r.trial && r.succeeded():
-		const outcome = "A trial delivery succeeded, and the backlog has resumed."
-		if err := resumeHook(ctx, tx, hook.ID, outcome); err != nil {
+		if err := resumeHook(ctx, tx, hook.ID, "A trial delivery succeeded, and the backlog has resumed."); err != nil {
 			return err
 		}
-		return resumeReceiver(ctx, tx, l.receiverID, outcome)
+		return resumeReceiver(ctx, tx, l.receiverID)
 	}
 	return nil
+}
+
+// bypass sends one event's deliveries to the back of the queue instead of suspending the receiver,
+// as long as there are others to send. One broken handler then does not hold up the rest.
+func (l *lane) bypass(ctx context.Context, tx *store.Tx, r result) (bool, error) {
+	if !r.oneHandler {
+		return false, nil
+	}
+	event := r.delivery.Event
+	for _, f := range l.feeds {
+		others, err := f.heads(ctx, tx, tx.Now, flowing, event, 1)
+		if err != nil {
+			return false, err
+		}
+		if len(others) > 0 && f.refusal == 0 {
+			l.suspended = false
+			r.feed.drop()
+			later := store.At(tx.Now.Add(bypassPause))
+			return true, tx.Exec(ctx, `UPDATE deliveries SET due_at = ? WHERE hook_id = ? AND state = 'pending' AND due_at < ? AND event = ?`,
+				later, r.feed.hook.ID, later, event)
+		}
+	}
+	return false, nil
 }

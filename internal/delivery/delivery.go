@@ -85,7 +85,9 @@ type Delivery struct {
 	NotBefore    store.Time `json:"-" db:"not_before"`
 	Attempts     int        `json:"attempts"`
 	FirstTriedAt store.Time `json:"-" db:"first_tried_at"`
-	TouchedAt    store.Time `json:"updated_at" db:"touched_at"`
+	// RejectedAt is when the present run of rejections began.
+	RejectedAt store.Time `json:"-" db:"rejected_at"`
+	TouchedAt  store.Time `json:"updated_at" db:"touched_at"`
 }
 
 // RequestID is the same on every attempt, and new after a manual retry or a new body.

@@ -40,6 +40,8 @@ type feed struct {
 	refusal, refusals int
 	triedAt           time.Time
 	blockedUntil      time.Time
+	// idleUntil spaces out the looks at a backlog that is all waiting behind something else.
+	idleUntil time.Time
 	// proven is set once deliveries have been prepared, which ends any problem about that.
 	proven bool
 }
@@ -71,45 +73,53 @@ func (f *feed) admit() time.Duration {
 }
 
 // heads reads the due deliveries that have nothing pending before them about the same record,
-// under any of the source's hooks on this receiver. A trial need not be due.
-func (f *feed) heads(ctx context.Context, db *store.DB, m mode, limit int) ([]*queued, error) {
+// leaving out one event's. A trial need not be due.
+func (f *feed) heads(ctx context.Context, db store.Reader, now time.Time, m mode, except string, limit int) ([]*queued, error) {
 	clock := "d.due_at"
 	if m == trying {
 		clock = "d.not_before"
-	}
-	var siblings []int64
-	for _, hook := range f.hook.Source.Hooks {
-		if hook.ReceiverID == f.hook.ReceiverID {
-			siblings = append(siblings, hook.ID)
-		}
 	}
 	var heads []*queued
 	// The no-op operators keep both planners on the record's index, and off the hook's whole backlog.
 	err := db.Select(ctx, &heads, `
 		SELECT d.*, (SELECT content FROM messages WHERE delivery_id = d.id) AS content FROM deliveries d
-		WHERE d.hook_id = ? AND d.state = 'pending' AND `+clock+` <= ? AND (
+		WHERE d.hook_id = ? AND d.state = 'pending' AND `+clock+` <= ? AND (d.event <> ? OR ?) AND (
 			SELECT MIN(e.id) FROM deliveries e WHERE e.record = d.record AND e.state || '' = 'pending' AND e.hook_id + 0 IN (?)) = d.id
-		ORDER BY d.due_at, d.id LIMIT ?`, f.hook.ID, store.At(db.Now()), siblings, limit)
+		ORDER BY d.due_at, d.id LIMIT ?`, f.hook.ID, store.At(now), except, except == "", f.hook.SiblingIDs(), limit)
 	return heads, err
+}
+
+// trial picks another event than the last trial's, or at least another delivery, so that one bad
+// handler or record does not pass for a dead receiver.
+func (l *lane) trial(ctx context.Context, f *feed) ([]*queued, error) {
+	heads, err := f.heads(ctx, l.DB, l.DB.Now(), trying, l.lastTrial.Event, 1)
+	if len(heads) > 0 || err != nil {
+		return heads, err
+	}
+	if heads, err = f.heads(ctx, l.DB, l.DB.Now(), trying, "", 2); len(heads) > 1 {
+		heads = slices.DeleteFunc(heads, func(d *queued) bool { return d.ID == l.lastTrial.ID })[:1]
+	}
+	return heads, err
+}
+
+func (l *lane) next(ctx context.Context, f *feed, m mode) ([]*queued, error) {
+	if m == trying {
+		return l.trial(ctx, f)
+	}
+	limit := loadBatch
+	if f.limiter != nil {
+		limit = min(limit, int(f.hook.Rate*readyLife.Seconds())+1)
+	}
+	return f.heads(ctx, l.DB, l.DB.Now(), m, "", limit+f.inFlight)
 }
 
 // load replaces the feed's ready deliveries. Everything answered must have been recorded.
 func (l *lane) load(ctx context.Context, f *feed, m mode) error {
-	limit := loadBatch
-	if m == trying {
-		limit = 2
-	} else if f.limiter != nil {
-		limit = min(limit, int(f.hook.Rate*readyLife.Seconds())+1)
-	}
-	heads, err := f.heads(ctx, l.DB, m, limit+f.inFlight)
+	heads, err := l.next(ctx, f, m)
 	if err != nil {
 		return err
 	}
 	heads = slices.DeleteFunc(heads, func(d *queued) bool { return l.busy[d.Record] })
-	if m == trying && len(heads) > 1 {
-		// A different one each time, so that one bad record does not pass for a dead receiver.
-		heads = slices.DeleteFunc(heads, func(d *queued) bool { return d.ID == l.lastTrial })[:1]
-	}
 	f.ready, f.stirred = nil, false
 	defer func() { f.loadedAt = time.Now() }()
 	if len(heads) == 0 {

@@ -20,6 +20,8 @@ const (
 	// coldAfter is the idle time after which a receiver is approached gently again.
 	coldAfter    = 30 * time.Second
 	troublePause = 5 * time.Second
+	// idleShare keeps fruitless looks at the queue to a hundredth of the time.
+	idleShare = 100
 )
 
 // lane sends to one receiver. One goroutine at a time owns it; only the requests run beside it.
@@ -42,7 +44,7 @@ type lane struct {
 	restUntil  time.Time
 	// owesTrial is set until the trial at start-up is made, which does not wait for a backoff.
 	owesTrial bool
-	lastTrial int64
+	lastTrial Delivery
 
 	// busy has the records that are in flight or not yet recorded.
 	busy     map[string]bool
@@ -59,6 +61,8 @@ type result struct {
 	at       time.Time
 	// suspends and refuses are set on the failure that suspends the receiver or the hook.
 	suspends, refuses bool
+	// oneHandler is set if that run of failures was all one event's, and all read by the receiver.
+	oneHandler bool
 }
 
 func newLane(s *Sender, receiverID int64, startup bool) *lane {
@@ -121,12 +125,14 @@ func (l *lane) modeOf(f *feed) mode {
 func (l *lane) hasWork(ctx context.Context) (bool, error) {
 	for _, f := range l.feeds {
 		m := l.modeOf(f)
-		if m == halted || m == flowing && f.dueAt.After(l.DB.Now()) {
+		if m == halted || m == flowing && f.dueAt.After(l.DB.Now()) || time.Now().Before(f.idleUntil) {
 			continue
 		}
-		if heads, err := f.heads(ctx, l.DB, m, 1); len(heads) > 0 || err != nil {
+		started := time.Now()
+		if heads, err := f.heads(ctx, l.DB, l.DB.Now(), m, "", 1); len(heads) > 0 || err != nil {
 			return err == nil, err
 		}
+		f.idleUntil = time.Now().Add(min(idleShare*time.Since(started), trialInterval))
 	}
 	return false, nil
 }
@@ -243,7 +249,7 @@ func (l *lane) start(ctx context.Context, f *feed, trial bool) {
 	d, key := f.ready[0], f.key
 	f.ready = f.ready[1:]
 	if trial {
-		l.owesTrial, l.lastTrial = false, d.ID
+		l.owesTrial, l.lastTrial = false, d.Delivery
 		l.triedAt, f.triedAt = l.DB.Now(), l.DB.Now()
 		// The other feeds have trials ready, which must not go out as ordinary deliveries.
 		for _, other := range l.feeds {
@@ -278,14 +284,15 @@ func (l *lane) note(r result) {
 		if r.refuses = f.refusal != r.status && f.refusal != http.StatusGone && (r.status == http.StatusGone || f.refusals >= refusalsToSuspend); r.refuses {
 			f.refusal, f.triedAt = r.status, r.at
 		}
+	case r.status == http.StatusTooManyRequests && r.retryAfter > 0:
+		// It is alive, and has said what it wants.
+		l.restUntil = r.at.Add(r.retryAfter)
 	case !l.suspended:
-		if r.suspends = l.failures.add(r.delivery.ID, r.answer); r.suspends {
+		if r.suspends = l.failures.add(&r.delivery.Delivery, r.answer); r.suspends {
+			r.oneHandler = !l.failures.mixed
 			l.suspended, l.triedAt, l.failures = true, r.at, failureRun{}
 			l.pace.restart()
 		}
-	}
-	if r.status == http.StatusTooManyRequests && r.retryAfter > 0 {
-		l.restUntil = r.at.Add(r.retryAfter)
 	}
 	for _, other := range l.feeds {
 		other.stirred = true

@@ -10,15 +10,24 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
 )
 
 var start = time.Unix(1_800_000_000, 0)
+
+func afterFailure(policy provider.Policy, a answer, attempts int, now time.Time) (time.Time, bool) {
+	d := &Delivery{Attempts: attempts, FirstTriedAt: store.At(start)}
+	if a.rejection() {
+		d.RejectedAt = d.FirstTriedAt
+	}
+	return nextAttempt(config.DefaultDelivery(), policy, d, a.retryAfter, now)
+}
 
 func TestScheduleRunsForSevenDays(t *testing.T) {
 	want := []time.Duration{3 * time.Second, 18 * time.Second, 83 * time.Second, 4 * time.Minute, 10 * time.Minute, 30 * time.Minute, 2 * time.Hour, 12 * time.Hour, 12 * time.Hour}
 	now := start
 	for attempts := 1; ; attempts++ {
-		next, again := nextAttempt(config.DefaultDelivery(), provider.Policy{}, answer{status: 500}, attempts, start, now)
+		next, again := afterFailure(provider.Policy{}, answer{status: 500}, attempts, now)
 		if !again {
 			break
 		}
@@ -36,7 +45,7 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 	patient := provider.Policy{RetriesRejections: true, RetrySpan: 4 * time.Hour}
 	for status, retried := range map[int]bool{0: true, 500: true, 503: true, 408: true, 429: true, 401: true, 410: true, 400: false, 404: false, 302: false} {
 		again := func(policy provider.Policy, after time.Duration) bool {
-			_, again := nextAttempt(config.DefaultDelivery(), policy, answer{status: status}, 1, start, start.Add(after))
+			_, again := afterFailure(policy, answer{status: status}, 1, start.Add(after))
 			return again
 		}
 		if again(provider.Policy{}, 0) != retried || !again(patient, 3*time.Hour) || again(patient, 4*time.Hour) != retried {
@@ -47,7 +56,7 @@ func TestWhichAnswersAreFinal(t *testing.T) {
 
 func TestRetryAfterOnlyLengthensAWait(t *testing.T) {
 	wait := func(attempts int) time.Duration {
-		next, _ := nextAttempt(config.DefaultDelivery(), provider.Policy{}, answer{status: 429, retryAfter: time.Minute}, attempts, start, start)
+		next, _ := afterFailure(provider.Policy{}, answer{status: 429, retryAfter: time.Minute}, attempts, start)
 		return next.Sub(start)
 	}
 	if wait(1) != time.Minute || wait(5) < 8*time.Minute {

@@ -39,7 +39,7 @@ func Retry(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
 func restart(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
 	now := store.At(tx.Now)
 	return act(ctx, tx, filter, `state = 'pending', round = round + CASE WHEN attempts > 0 THEN 1 ELSE 0 END,
-		attempts = 0, first_tried_at = 0, not_before = 0, due_at = ?, touched_at = ?`, now, now)
+		attempts = 0, first_tried_at = 0, rejected_at = 0, not_before = 0, due_at = ?, touched_at = ?`, now, now)
 }
 
 // Discard gives up on held and failed deliveries, and on pending ones if the filter names them.
@@ -63,12 +63,14 @@ func act(ctx context.Context, tx *store.Tx, filter Filter, assignments string, v
 		return 0, err
 	}
 	for _, hookID := range hookIDs {
-		if failed, err := countFailed(ctx, tx, hookID); err != nil {
-			return 0, err
-		} else if failed == 0 {
-			if err := alerting.Resolve(ctx, tx, failedProblem(hookID), "They were queued again or discarded."); err != nil {
-				return 0, err
+		left, err := BacklogOf(ctx, tx, Filter{HookIDs: []int64{hookID}})
+		for key, count := range map[string]int{failedProblem(hookID): left.Failed, blockedProblem(hookID): left.Pending} {
+			if err == nil && count == 0 {
+				err = alerting.Resolve(ctx, tx, key, "They were queued again or discarded.")
 			}
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
 	return changed, RequestReview(ctx, tx, hookIDs)
@@ -92,12 +94,11 @@ func Resume(ctx context.Context, tx *store.Tx, hookIDs []int64) (resumed int, er
 		WHERE h.id IN (?) AND (h.refusal <> 0 OR r.suspended_at <> 0)`, hookIDs); err != nil {
 		return 0, err
 	}
-	const outcome = "An operator resumed deliveries."
 	for _, hook := range hooks {
-		if err := resumeHook(ctx, tx, hook.ID, outcome); err != nil {
+		if err := resumeHook(ctx, tx, hook.ID, "An operator resumed deliveries."); err != nil {
 			return 0, err
 		}
-		if err := resumeReceiver(ctx, tx, hook.ReceiverID, outcome); err != nil {
+		if err := resumeReceiver(ctx, tx, hook.ReceiverID); err != nil {
 			return 0, err
 		}
 	}

@@ -1,6 +1,9 @@
 package delivery
 
-import "time"
+import (
+	"net/http"
+	"time"
+)
 
 const (
 	// failuresToSuspend and refusalsToSuspend are the lengths of a "run".
@@ -43,15 +46,19 @@ func (p *pace) observe(a answer, deadline time.Duration, now time.Time) {
 type failureRun struct {
 	length int
 	seen   map[int64]bool
+	event  string
+	// mixed is set once the failures cannot all be one handler's.
+	mixed bool
 }
 
-func (r *failureRun) add(id int64, a answer) (tooLong bool) {
+func (r *failureRun) add(d *Delivery, a answer) (tooLong bool) {
 	if r.seen == nil {
-		r.seen = map[int64]bool{}
+		r.seen, r.event = map[int64]bool{}, d.Event
 	}
-	if a.outage() || !r.seen[id] {
+	if a.outage() || !r.seen[d.ID] {
 		r.length++
 	}
-	r.seen[id] = true
+	r.seen[d.ID] = true
+	r.mixed = r.mixed || d.Event != r.event || a.outage() || a.status == http.StatusTooManyRequests
 	return r.length >= failuresToSuspend
 }

@@ -109,7 +109,7 @@ func Replace(ctx context.Context, tx *store.Tx, old Delivery, item Item) error {
 	}
 	changed, err := tx.Change(ctx, `
 		UPDATE deliveries SET event_id = ?, happened_at = ?, version = ?, as_of = ?, state = ?, hold = ?, note = ?,
-			round = round + 1, attempts = 0, first_tried_at = 0
+			round = round + 1, attempts = 0, first_tried_at = 0, rejected_at = 0
 		WHERE id = ? AND state = 'pending'`,
 		event.ID, store.At(event.At), store.At(event.Version), store.At(item.AsOf), item.State(), hold, event.Doubt, old.ID)
 	if changed == 0 {
@@ -132,10 +132,16 @@ func Supersede(ctx context.Context, tx *store.Tx, old Delivery, by Entry) error 
 
 // HoldOutdated holds a delivery whose record has changed in a way that gives it no new body.
 // Once released, it goes out as it is.
-func HoldOutdated(ctx context.Context, tx *store.Tx, old Delivery, changedAt time.Time) error {
+func HoldOutdated(ctx context.Context, tx *store.Tx, old Delivery, changedAt time.Time, why string) error {
 	return tx.Exec(ctx, `
 		UPDATE deliveries SET state = 'held', hold = ?, note = ?, version = ? WHERE id = ? AND state = 'pending' AND round = ?`,
-		Doubtful, "the record has changed since, and no longer gives this event", store.At(changedAt), old.ID, old.Round)
+		Doubtful, why, store.At(changedAt), old.ID, old.Round)
+}
+
+// Postpone sets a delivery that cannot be prepared aside for a minute. It is not an attempt.
+func Postpone(ctx context.Context, tx *store.Tx, d Delivery, why string) error {
+	later := store.At(tx.Now.Add(time.Minute))
+	return tx.Exec(ctx, `UPDATE deliveries SET due_at = ?, not_before = ?, note = ? WHERE id = ? AND state = 'pending'`, later, later, why, d.ID)
 }
 
 // Requeue makes held and failed deliveries pending.

@@ -39,20 +39,20 @@ func (a answer) outage() bool {
 	return a.status == 0 || a.status >= http.StatusBadGateway && a.status <= http.StatusGatewayTimeout
 }
 
-// nextAttempt returns when to try again after a failed attempt, or false to give up.
-func nextAttempt(settings config.Delivery, policy provider.Policy, a answer, attempts int, firstTried, now time.Time) (time.Time, bool) {
-	patience := settings.GiveUpAfter
-	if a.rejection() {
-		patience = 0
-		if policy.RetriesRejections {
-			patience = min(policy.RetrySpan, settings.GiveUpAfter)
+// nextAttempt returns when to try again a delivery whose last attempt failed, or false to give up.
+func nextAttempt(settings config.Delivery, policy provider.Policy, d *Delivery, retryAfter time.Duration, now time.Time) (time.Time, bool) {
+	deadline := d.FirstTriedAt.Add(settings.GiveUpAfter)
+	if !d.RejectedAt.IsZero() {
+		if !policy.RetriesRejections {
+			return time.Time{}, false
 		}
+		// Counted from the first rejection: the redeploy that ends a long outage answers 404 for a moment.
+		deadline = window.Earlier(deadline, d.RejectedAt.Add(policy.RetrySpan))
 	}
-	deadline := firstTried.Add(patience)
 	if !now.Before(deadline) {
 		return time.Time{}, false
 	}
-	pause := settings.Retries[min(attempts, len(settings.Retries))-1]
+	pause := settings.Retries[min(d.Attempts, len(settings.Retries))-1]
 	pause = time.Duration(float64(pause) * (0.85 + 0.3*rand.Float64()))
-	return window.Later(window.Earlier(now.Add(pause), deadline), now.Add(a.retryAfter)), true
+	return window.Later(window.Earlier(now.Add(pause), deadline), now.Add(retryAfter)), true
 }

@@ -113,7 +113,7 @@ func (s *Sender) Run(ctx context.Context) {
 }
 
 func (s *Sender) startLanes(ctx context.Context, running *sync.WaitGroup, startup bool) error {
-	if err := liftIdle(ctx, s.DB); err != nil {
+	if err := Settle(ctx, s.DB); err != nil {
 		return err
 	}
 	standings, err := s.Standings(ctx)

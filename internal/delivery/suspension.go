@@ -1,9 +1,11 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/hookmedic/hookmedic/alerting"
 	"github.com/hookmedic/hookmedic/internal/catalog"
@@ -17,9 +19,16 @@ func refusalProblem(id int64) string  { return fmt.Sprintf("refusal %d", id) }
 func failedProblem(id int64) string   { return fmt.Sprintf("failed %d", id) }
 func blockedProblem(id int64) string  { return fmt.Sprintf("blocked %d", id) }
 
+// HookProblems returns the keys of the problems that only sending to a hook can end.
+func HookProblems(id int64) []string { return []string{refusalProblem(id), blockedProblem(id)} }
+
+// waitingCause groups the problems that wait for an operator. Under the outage's own cause they
+// would keep its incident open for days, and the next outage would page nobody.
+func waitingCause(hook *catalog.Hook) string { return "after " + hook.Outage() }
+
 func suspendReceiver(ctx context.Context, tx *store.Tx, hook *catalog.Hook, outcome string) error {
 	now := store.At(tx.Now)
-	if err := tx.Exec(ctx, `UPDATE receivers SET suspended_at = ?, tried_at = ? WHERE id = ?`, now, now, hook.ReceiverID); err != nil {
+	if err := tx.Exec(ctx, `UPDATE receivers SET suspended_at = ?, alerted = TRUE, tried_at = ? WHERE id = ?`, now, now, hook.ReceiverID); err != nil {
 		return err
 	}
 	return alerting.Raise(ctx, tx, hook.Outage(), alerting.Problem{
@@ -40,25 +49,26 @@ func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status i
 		Detail: "That hook's deliveries stay queued, and one is tried every 15 seconds.",
 		Next:   "Check that secret in the config is what the receiver verifies with, then restart hookmedic.",
 	}
+	cause := hook.Outage()
 	if status == http.StatusGone {
+		cause = waitingCause(hook)
 		problem.Detail = "That hook's deliveries stay queued, and none is sent until you say so."
 		problem.Next = "If the endpoint should exist, fix it and run: hookmedic deliveries resume --source " + hook.Source.Name
 	}
-	return alerting.Raise(ctx, tx, hook.Outage(), problem)
+	return alerting.Raise(ctx, tx, cause, problem)
 }
 
 // hurry cancels the waits of a backlog, except those that the receiver asked for.
 const hurry = `UPDATE deliveries SET due_at = CASE WHEN not_before > ? THEN not_before ELSE ? END WHERE state = 'pending' AND due_at > ? AND `
 
-func resumeReceiver(ctx context.Context, tx *store.Tx, id int64, outcome string) error {
+// resumeReceiver leaves the suspension's problem open, as a receiver that takes one delivery may
+// not take the backlog, and each relapse would be a new page.
+func resumeReceiver(ctx context.Context, tx *store.Tx, id int64) error {
 	now := store.At(tx.Now)
 	if err := tx.Exec(ctx, `UPDATE receivers SET suspended_at = 0 WHERE id = ?`, id); err != nil {
 		return err
 	}
-	if err := tx.Exec(ctx, hurry+`hook_id IN (SELECT id FROM hooks WHERE receiver_id = ?)`, now, now, now, id); err != nil {
-		return err
-	}
-	return alerting.Resolve(ctx, tx, receiverProblem(id), outcome)
+	return tx.Exec(ctx, hurry+`hook_id IN (SELECT id FROM hooks WHERE receiver_id = ?)`, now, now, now, id)
 }
 
 func resumeHook(ctx context.Context, tx *store.Tx, id int64, outcome string) error {
@@ -68,24 +78,31 @@ func resumeHook(ctx context.Context, tx *store.Tx, id int64, outcome string) err
 	return alerting.Resolve(ctx, tx, refusalProblem(id), outcome)
 }
 
-// liftIdle ends the suspensions that no trial could end, because nothing is left to send.
-func liftIdle(ctx context.Context, db *store.DB) error {
+// steadyAfter is how long deliveries must flow for a suspension to be over.
+const steadyAfter = 2 * time.Minute
+
+// Settle ends the suspensions whose receivers have recovered, or have nothing left to get.
+func Settle(ctx context.Context, db *store.DB) error {
 	const idle = `NOT EXISTS (SELECT 1 FROM deliveries d WHERE d.state = 'pending' AND d.hook_id `
-	for query, resume := range map[string]func(context.Context, *store.Tx, int64, string) error{
-		`SELECT id FROM receivers r WHERE suspended_at <> 0 AND ` + idle + `IN (SELECT id FROM hooks WHERE receiver_id = r.id))`: resumeReceiver,
-		`SELECT id FROM hooks h WHERE refusal = 401 AND ` + idle + `= h.id)`:                                                     resumeHook,
-	} {
-		var ids []int64
-		if err := db.Select(ctx, &ids, query); err != nil {
-			return err
-		}
-		for _, id := range ids {
-			if err := db.Tx(ctx, func(tx *store.Tx) error { return resume(ctx, tx, id, "Nothing is queued for it any more.") }); err != nil {
-				return err
-			}
-		}
+	var receivers, hooks []int64
+	if err := db.Select(ctx, &receivers, `
+		SELECT id FROM receivers r WHERE alerted AND (suspended_at = 0 AND tried_at < ? OR `+idle+`IN (SELECT id FROM hooks WHERE receiver_id = r.id)))`,
+		store.At(db.Now().Add(-steadyAfter))); err != nil {
+		return err
 	}
-	return nil
+	if err := db.Select(ctx, &hooks, `SELECT id FROM hooks h WHERE refusal = 401 AND `+idle+`= h.id)`); err != nil || len(receivers)+len(hooks) == 0 {
+		return err
+	}
+	return db.Tx(ctx, func(tx *store.Tx) (err error) {
+		for _, id := range receivers {
+			err = cmp.Or(err, tx.Exec(ctx, `UPDATE receivers SET suspended_at = 0, alerted = FALSE WHERE id = ?`, id),
+				alerting.Resolve(ctx, tx, receiverProblem(id), "The suspension is over."))
+		}
+		for _, id := range hooks {
+			err = cmp.Or(err, resumeHook(ctx, tx, id, "Nothing is queued for it any more."))
+		}
+		return err
+	})
 }
 
 func countFailed(ctx context.Context, db store.Reader, hookID int64) (failed int, err error) {
@@ -100,7 +117,7 @@ func reportFailed(ctx context.Context, tx *store.Tx, hook *catalog.Hook, outcome
 	if err != nil || failed == 0 {
 		return err
 	}
-	return alerting.Raise(ctx, tx, hook.Outage(), alerting.Problem{
+	return alerting.Raise(ctx, tx, waitingCause(hook), alerting.Problem{
 		Key: failedProblem(hook.ID), Severity: alerting.Error,
 		Title:  fmt.Sprintf("Deliveries to %s of %s have failed for good", hook.Label(), hook.Source.Name),
 		Detail: fmt.Sprintf("%s ran out of retries (last: %s). Nothing is deleted.", text.Count(failed, "delivery"), outcome),

@@ -409,3 +409,95 @@ func TestTwoProcessesShareTheWorkWithoutRepeats(t *testing.T) {
 	w.wantReceived(create, ids...)
 	equal(t, "jobs", w.jobs(), 1)
 }
+
+func TestOneBrokenHandlerDoesNotHoldUpTheOthers(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{create, updated}})
+	ids := w.yesterday(600)
+	w.onPost(func(_ int, r *http.Request) int {
+		if r.Header.Get("X-Shopify-Topic") == updated {
+			return 500
+		}
+		return 0
+	})
+	w.queue(typed{since: 2 * day})
+	w.daemon()
+	w.awaitReceipts(len(ids))
+	w.wantReceived(create, ids...)
+	w.awaitProblem("are suspended")
+}
+
+func TestReceiverThatKeepsRelapsingIsOneIncident(t *testing.T) {
+	w := newWorld(t, setup{top: "group_wait: 0"})
+	ids := w.yesterday(8)
+	w.onPost(func(number int, _ *http.Request) int {
+		if number%7 == 6 || number%7 == 0 || number > 21 {
+			return 0
+		}
+		return 503
+	})
+	w.queue(typed{since: 2 * day})
+	w.daemon()
+	w.eventually("the incident ended", func() bool {
+		w.pass(200 * time.Millisecond)
+		return slices.ContainsFunc(w.alerts(), func(a alert) bool { return a.Type == "incident.resolved" })
+	})
+	w.wantReceived(create, ids...)
+	equal(t, "alerts", len(w.alerts()), 2)
+}
+
+func TestRejectionAfterALongOutageIsStillRetried(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.order(day)
+	w.failPosts(500)
+	w.backfill(typed{since: 2 * day})
+	w.pass(5 * time.Hour)
+	w.failPosts(404)
+	w.ok(w.drain())
+	equal(t, "last answer", w.deliveries(delivery.Pending)[0].Note, "HTTP 404")
+}
+
+func TestOrderThatChangesDuringARefreshIsNotSentAsItWas(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{updated}})
+	changed, late := w.yesterday(230), w.order(day)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	for _, id := range changed {
+		w.change(id, 30*time.Minute, fake.Note("new"))
+	}
+	w.Shop.Intercept(func(operation string, _ http.ResponseWriter, _ func(http.ResponseWriter)) bool {
+		if operation == jobStart {
+			w.change(late, 0, fake.Note("new"))
+		}
+		return false
+	})
+	w.drainPatiently()
+	w.wantReceived(updated, append(changed, late)...)
+	for i := range w.receiver.Receipts() {
+		equal(t, "note", w.body(i).Get("note").Str, "new")
+	}
+}
+
+func TestOrderThatCannotBeReadAgainHoldsUpNoOther(t *testing.T) {
+	w := newWorld(t, setup{})
+	ids := w.yesterday(10)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.change(ids[4], time.Minute, fake.Note("new"))
+	w.Shop.Intercept(answerWith("order", 0, 200, `{"errors":[{"message":"denied","extensions":{"code":"ACCESS_DENIED"}}]}`))
+	w.drainPatiently()
+	w.wantHeld(delivery.Doubtful, ids[4])
+	w.wantReceived(create, slices.Delete(ids, 4, 5)...)
+}
+
+func TestRefreshedCreateStaysAheadOfAnotherHooksCancellation(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.hook = fmt.Sprintf(`}, {url: %q, events: [orders/cancelled], managed: false`, w.url)
+	w.start()
+	id := w.order(day, fake.Cancel)
+	w.queue(typed{since: 2 * day})
+	w.pass(time.Hour)
+	w.change(id, time.Minute, fake.Note("new"))
+	w.drainPatiently()
+	receipts := w.receiver.Receipts()
+	equal(t, "order", fmt.Sprint(len(receipts), receipts[0].Topic), fmt.Sprint(2, create))
+}

@@ -58,7 +58,7 @@ func (e *Engine) Drain(ctx context.Context, drain Drain) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	err = errors.Join(err, e.Backfiller.NewReviewer().Review(ctx))
+	err = errors.Join(err, delivery.Settle(ctx, e.DB), e.Backfiller.NewReviewer().Review(ctx))
 	if drain.Alert {
 		for channel, failure := range e.alerts.Flush(ctx) {
 			e.log.Warn("alert not sent; it is kept for the next run", "channel", channel, "error", failure)

@@ -36,6 +36,8 @@ type Engine struct {
 	Catalog    *catalog.Catalog
 	Watcher    *watchers.Watcher
 	Backfiller *backfill.Backfiller
+	// ReadOnly is set if the rows were not brought in line with the config.
+	ReadOnly bool
 
 	config   *config.Config
 	declared *catalog.Catalog
@@ -50,6 +52,8 @@ type Options struct {
 	Source string
 	// ReadOnly is for looking. It leaves the rows as the last working process's config had them.
 	ReadOnly bool
+	// KeepURLs falls back to ReadOnly rather than move a hook from under a running daemon.
+	KeepURLs bool
 	Log      *slog.Logger
 }
 
@@ -97,13 +101,13 @@ func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel,
 	if e.leases, err = lease.NewHolder(e.DB); err != nil {
 		return err
 	}
-	if options.ReadOnly {
-		e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources)
-	} else {
-		e.declared, err = catalog.Sync(ctx, e.DB, e.config.Sources)
-	}
-	if err != nil {
+	if e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
 		return err
+	}
+	if e.ReadOnly = options.ReadOnly || options.KeepURLs && e.declared.Moved(); !e.ReadOnly {
+		if e.declared, err = catalog.Sync(ctx, e.DB, e.config.Sources); err != nil {
+			return err
+		}
 	}
 	if e.Catalog, err = e.declared.Only(options.Source); err != nil {
 		return err
@@ -111,7 +115,7 @@ func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel,
 	e.Watcher = &watchers.Watcher{DB: e.DB, Leases: e.leases, Log: e.log, ConfirmPause: watchers.ConfirmPause}
 	e.Backfiller = &backfill.Backfiller{DB: e.DB, Leases: e.leases, Catalog: e.Catalog, Log: e.log, Bell: wait.NewBell(), Queued: wait.NewBell()}
 	e.alerts = &alerting.Dispatcher{DB: e.DB, Leases: e.leases, Channels: channels, GroupWait: e.config.GroupWait, Log: e.log}
-	if options.ReadOnly {
+	if e.ReadOnly {
 		return nil
 	}
 	return e.alerts.Register(ctx)

@@ -65,11 +65,8 @@ func PreviewReport(draft *backfill.Draft) GapReport {
 	return report
 }
 
-// HasBacklog is a condition for Gaps: some of the gap's deliveries have not arrived. It starts
-// from the few that have not, since a gap may have a million that have.
-const HasBacklog = `(needs_review OR EXISTS (
-	SELECT 1 FROM deliveries d WHERE d.hook_id = gaps.hook_id AND d.state IN ('held', 'failed')
-	AND EXISTS (SELECT 1 FROM gap_deliveries l WHERE l.gap_id = gaps.id AND l.delivery_id = d.id)))`
+// HasBacklog is a condition for Gaps: some of the gap's deliveries have not arrived.
+const HasBacklog = `(needs_review OR ` + gap.HasStuck + `)`
 
 // RecentGaps reports the newest gaps, and all that are unfinished.
 func (e *Engine) RecentGaps(ctx context.Context, limit int) ([]GapReport, error) {
@@ -115,6 +112,10 @@ func (e *Engine) Gaps(ctx context.Context, condition string, args ...any) ([]Gap
 }
 
 func (e *Engine) advise(ctx context.Context, g *gap.Gap, report GapReport) (next []string, err error) {
+	if !e.declared.Declares(g.HookID, g.Key) && report.Unfinished {
+		return []string{fmt.Sprintf("Its hook is no longer in the config. Declare it again, or give up: hookmedic gaps dismiss %d; "+
+			"hookmedic deliveries discard --gap %[1]d --status pending,held,failed", g.ID)}, nil
+	}
 	if g.Undated {
 		next = append(next, gap.DateAdvice(report.Source))
 	}
@@ -140,12 +141,12 @@ func (e *Engine) Dismiss(ctx context.Context, id int64) error {
 			return err
 		case len(gaps) == 0:
 			return fmt.Errorf("there is no gap %d", id)
-		case gaps[0].Phase == gap.Open:
+		case gaps[0].Phase == gap.Open && e.declared.Declares(gaps[0].HookID, gaps[0].Key):
 			return fmt.Errorf("gap %d is still open: repair its hook, or remove that from the config", id)
 		case gaps[0].Phase == gap.Done && !gaps[0].Undated:
 			return fmt.Errorf("gap %d has been searched; to drop what it holds, run: hookmedic deliveries discard --gap %d", id, id)
 		}
-		return gaps[0].Abandon(ctx, tx, "an operator dismissed the gap")
+		return gaps[0].Abandon(ctx, tx)
 	})
 	if err != nil {
 		return err

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/engine"
 	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/store"
 	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers"
 	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
@@ -171,18 +173,105 @@ func TestIdempotentReceiverHasNothingHeld(t *testing.T) {
 	w.wantReceived(create, early, unknown)
 }
 
-func TestTypedStartReplacesTheGuessButNotTheEvidence(t *testing.T) {
+func TestTypedStartNeverNarrowsAGap(t *testing.T) {
 	w := newWorld(t, setup{})
 	w.repair()
-	w.missed()
+	guessed, vouchedFrom, vouched := w.missed(), w.clock.Now(), w.missed()
+	w.Shop.Unsubscribe(enum(create))
+	w.repair(watchers.Options{Since: vouchedFrom})
+	w.wantReceived(create, vouched)
+	w.wantHeld(delivery.Unknown, guessed)
+
+	w.repair(watchers.Options{Since: vouchedFrom.Add(-time.Hour)})
+	w.wantReceived(create, guessed, vouched)
+}
+
+func TestTypedStartGoesOnlyToTheGapThatAskedForOne(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.repair()
+	w.pass(3 * day)
+	arrived := w.order(2*day, fake.Pay)
+	w.repair()
+	w.Shop.Unsubscribe(enum(create))
+	w.topics = []string{create, paid}
+	w.start()
+	w.repair(watchers.Options{Since: w.clock.Now().Add(-3 * day)})
+	w.wantReceived(paid, arrived)
+	w.wantReceived(create)
+}
+
+func TestRehearsalShowsWhatTheRepairThenDoes(t *testing.T) {
+	w := newWorld(t, setup{absent: true})
+	rehearse := func(options watchers.Options) gap.Account {
+		options.Repair, options.DryRun = true, true
+		drafts := engine.RepairDrafts(w.check(options), w.clock.Now())
+		w.ok(w.Backfiller.Preview(t.Context(), drafts, nil, nil))
+		return drafts[0].Account
+	}
+	old := w.yesterday(2)
+	w.repair(watchers.Options{Create: true})
+	dated := watchers.Options{Since: w.clock.Now().Add(-2 * day)}
+	equal(t, "an undated gap", rehearse(dated), gap.Account{Found: 2, Pending: 2})
+	w.repair(dated)
+
+	unknown := w.missed()
+	w.Shop.Unsubscribe(enum(create))
+	equal(t, "a missing hook", rehearse(watchers.Options{}), gap.Account{Found: 3, Received: 2, Held: 1})
+	w.repair()
+	w.wantReceived(create, old...)
+	w.wantHeld(delivery.Unknown, unknown)
+}
+
+func TestHookSeenMissingDaysApartMayHaveLivedBetween(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.repair()
 	w.Shop.Unsubscribe(enum(create))
 	w.check(watchers.Options{})
-	knownLost := w.missed()
-	vouchedFrom := w.clock.Now()
-	vouched := w.missed()
-	w.repair(watchers.Options{Since: vouchedFrom})
-	w.wantReceived(create, knownLost, vouched)
-	w.wantHeld("")
+	w.pass(3 * day)
+	between := w.order(day)
+	w.repair()
+	w.wantHeld(delivery.Unknown, between)
+}
+
+func TestReceiverIsWatchedWhileTheProviderCannotBeAsked(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.repair()
+	w.Shop.ExpireTokens("unrelated")
+	w.receiver.Fail(503)
+	w.watch(20 * time.Minute)
+	id := w.missed()
+	w.watch(5 * time.Hour)
+	w.receiver.Fail(0)
+	w.check(watchers.Options{})
+	w.Shop.ExpireTokens(fake.Token)
+	w.repair()
+	w.wantHeld(delivery.Unknown, id)
+}
+
+func TestHeldCreateIsNotReleasedAfterItsCancellation(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{create, cancelled}})
+	w.repair()
+	id := w.missed()
+	w.Shop.Unsubscribe(enum(create))
+	w.Shop.Unsubscribe(enum(cancelled))
+	w.check(watchers.Options{})
+	w.pass(time.Minute)
+	w.change(id, 30*time.Second, fake.Cancel)
+	w.repair()
+	w.wantReceived(cancelled, id)
+	w.wantHeld(delivery.Cancelled, id)
+}
+
+func TestInterruptedAgainDoesNotStartOver(t *testing.T) {
+	w := newWorld(t, setup{})
+	id := w.order(day)
+	w.backfill(typed{since: 2 * day})
+	w.queue(typed{since: 2 * day, again: true})
+	w.ok(w.DB.Tx(t.Context(), func(tx *store.Tx) error {
+		return tx.Exec(t.Context(), `UPDATE deliveries SET state = 'delivered'`)
+	}))
+	w.backfill(typed{since: 2 * day, again: true})
+	w.wantReceived(create, id)
 }
 
 func TestTypedWindowIsExact(t *testing.T) {

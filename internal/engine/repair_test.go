@@ -334,18 +334,23 @@ func TestRepairWaitsForTheReceiver(t *testing.T) {
 	}
 }
 
-func TestDroppedHookEndsItsIncidentWithoutClaimingARecovery(t *testing.T) {
-	w := newWorld(t, setup{topics: []string{create, updated}})
+func TestDroppedHookEndsItsIncidentAndKeepsItsGap(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{create, paid}})
 	w.repair()
-	w.Shop.Unsubscribe(enum(updated))
+	w.Shop.Unsubscribe(enum(create))
 	w.check(watchers.Options{})
-	w.topics = []string{create}
+	id := w.missed()
+	w.topics = []string{paid}
 	w.start()
 	w.ok(w.Tidy(t.Context()))
 	w.repair()
-	equal(t, "status", w.gap().Status, "not recovered")
-	last := w.alerts()[len(w.alerts())-1]
-	contains(t, last.Data.Problems[0].Outcome, "no longer followed", "removed from the config")
+	contains(t, w.gap().Status+w.gap().Next[0], "open", "no longer in the config")
+	contains(t, w.alerts()[1].Data.Problems[0].Outcome, "No longer watched")
+
+	w.topics = []string{create, paid}
+	w.start()
+	w.repair()
+	w.wantReceived(create, id)
 }
 
 func TestEachHookFollowsItsOwnSchedule(t *testing.T) {

@@ -64,13 +64,17 @@ func (r Request) Drafts(report watchers.Report, now time.Time) []*backfill.Draft
 	return drafts
 }
 
-// OpenDrafts returns the gaps of a rehearsed repair, as if they ended now.
-func OpenDrafts(report watchers.Report, now time.Time) []*backfill.Draft {
+// RepairDrafts returns the gaps of a rehearsed repair. Open ones are taken to end now.
+func RepairDrafts(report watchers.Report, now time.Time) []*backfill.Draft {
 	var drafts []*backfill.Draft
 	for _, finding := range report.Hooks {
-		if finding.Gap != nil {
-			finding.Gap.Until = store.At(now)
-			drafts = append(drafts, draftOf(finding, finding.Gap))
+		for _, g := range report.Gaps {
+			if g.HookID == finding.Hook.ID && g.Key == finding.Event {
+				if g.Until.IsZero() {
+					g.Until = store.At(now)
+				}
+				drafts = append(drafts, draftOf(finding, g))
+			}
 		}
 	}
 	return drafts

@@ -55,9 +55,12 @@ func TestPaidSurvivesALaterEditAndSkipsUnpaidOrders(t *testing.T) {
 	w.change(raised, 6*time.Hour, fake.Edit(func(o *fake.Order) { o.SurchargeCents = 500 }))
 	w.change(paidEarlier, 20*time.Hour, fake.Fulfil)
 	w.change(deposit, 19*time.Hour, fake.RefundLines(3))
+	raisedAtSomeTime := w.order(20 * time.Hour)
+	w.change(raisedAtSomeTime, 18*time.Hour, fake.Pay)
+	w.change(raisedAtSomeTime, 17*time.Hour, fake.Edit(func(o *fake.Order) { o.SurchargeCents = 500 }))
 	w.backfill(typed{since: day, until: 12 * time.Hour})
 	w.wantReceived(paid, raised)
-	w.wantHeld(delivery.Doubtful, deposit)
+	w.wantHeld(delivery.Doubtful, deposit, raisedAtSomeTime)
 }
 
 func TestBodyIsExact(t *testing.T) {
@@ -271,6 +274,25 @@ func TestInterruptedSearchResumesItsJobAtTheCheckpoint(t *testing.T) {
 	w.wantReceived(create, ids...)
 	equal(t, "jobs", w.jobs(), 1)
 	equal(t, "delivered", w.gap().Delivered, 301)
+}
+
+func TestBatchThatCannotBeAnsweredIsHalved(t *testing.T) {
+	w := newWorld(t, setup{})
+	var ids []uint64
+	for range 8 {
+		ids = append(ids, w.order(day, fake.Pay, fake.RefundLines(1)))
+	}
+	w.Shop.Intercept(func(operation string, answer http.ResponseWriter, proceed func(http.ResponseWriter)) bool {
+		whole := httptest.NewRecorder()
+		if proceed(whole); operation == "nodes" && gjson.GetBytes(whole.Body.Bytes(), "data.nodes.#").Int() > 2 {
+			answer.WriteHeader(http.StatusGatewayTimeout)
+		} else {
+			_, _ = whole.Body.WriteTo(answer)
+		}
+		return true
+	})
+	w.backfill(typed{since: 2 * day})
+	w.wantReceived(create, ids...)
 }
 
 func TestHalfTheBucketIsLeftToTheApp(t *testing.T) {

@@ -92,13 +92,3 @@ func (e Evidence) Missed(t time.Time, retrySpan time.Duration) bool {
 	}
 	return false
 }
-
-// Start returns the first moment of a window at which trouble was observed, or the zero time.
-func (e Evidence) Start(within window.Window) time.Time {
-	for _, span := range e {
-		if span.Until.After(span.Since.Time) && span.Until.After(within.Since) && within.EndsAfter(span.Since.Time) {
-			return window.Later(span.Since.Time, within.Since)
-		}
-	}
-	return time.Time{}
-}

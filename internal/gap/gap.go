@@ -96,20 +96,17 @@ func (g *Gap) Save(ctx context.Context, tx *store.Tx) error {
 		WHERE id = ?`, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.ID)
 }
 
-// Date takes an operator's word that the loss began at since. It replaces a guessed start, but
-// never cuts off the time from evidenceFrom, in which trouble was observed.
-func (g *Gap) Date(since, evidenceFrom, now time.Time) {
-	g.Since, g.TypedSince, g.TypedAt, g.Undated = store.At(since), store.At(since), store.At(now), false
-	if !evidenceFrom.IsZero() {
-		g.Since = store.At(window.Earlier(since, evidenceFrom.Truncate(time.Second)))
-	}
+// Date takes an operator's word that events were missed from since on. It never narrows the gap:
+// what lies before since is still searched, and judged by the evidence alone.
+func (g *Gap) Date(since, now time.Time) {
+	g.Since, g.TypedSince, g.TypedAt, g.Undated = store.At(window.Earlier(g.Since.Time, since)), store.At(since), store.At(now), false
 	if g.Phase != Open {
 		g.Phase = Due
 	}
 }
 
 // Abandon ends the search for a gap's events, and says so among its losses.
-func (g *Gap) Abandon(ctx context.Context, tx *store.Tx, why string) error {
+func (g *Gap) Abandon(ctx context.Context, tx *store.Tx) error {
 	what := "its events"
 	switch g.Phase {
 	case Settling:
@@ -117,7 +114,7 @@ func (g *Gap) Abandon(ctx context.Context, tx *store.Tx, why string) error {
 	case Done:
 		what = "any events from before it was noticed"
 	}
-	g.Losses.V = append(g.Losses.V, provider.Loss{What: what, Why: why, Whole: g.Phase == Open || g.Phase == Due})
+	g.Losses.V = append(g.Losses.V, provider.Loss{What: what, Why: "an operator dismissed the gap", Whole: g.Phase == Open || g.Phase == Due})
 	if g.Phase, g.Undated = Done, false; g.Until.IsZero() {
 		g.Until = store.At(tx.Now)
 	}
@@ -132,3 +129,9 @@ func DateAdvice(source string) string {
 	return "hookmedic never saw this hook working, so it cannot tell when the loss began. Run: hookmedic repair --source " +
 		source + " --since WHEN (or --since now, if nothing was missed)"
 }
+
+// HasStuck is a condition for Select: the gap has held or failed deliveries. It starts from the
+// few that are, since a gap may have a million that are not.
+const HasStuck = `EXISTS (
+	SELECT 1 FROM deliveries d WHERE d.hook_id = gaps.hook_id AND d.state IN ('held', 'failed')
+	AND EXISTS (SELECT 1 FROM gap_deliveries l WHERE l.gap_id = gaps.id AND l.delivery_id = d.id))`

@@ -37,6 +37,8 @@ CREATE TABLE receivers (
     id           BIGSERIAL PRIMARY KEY,
     url          TEXT NOT NULL UNIQUE,
     suspended_at BIGINT NOT NULL DEFAULT 0,
+    -- Set from a suspension until deliveries have gone well for a while.
+    alerted      BOOLEAN NOT NULL DEFAULT FALSE,
     tried_at     BIGINT NOT NULL DEFAULT 0,
     succeeded_at BIGINT NOT NULL DEFAULT 0,
     -- Set from the Retry-After of a 429.
@@ -144,6 +146,7 @@ CREATE TABLE deliveries (
     not_before     BIGINT NOT NULL DEFAULT 0,
     attempts       BIGINT NOT NULL DEFAULT 0,
     first_tried_at BIGINT NOT NULL DEFAULT 0,
+    rejected_at    BIGINT NOT NULL DEFAULT 0,
     -- The last attempt, release or retry.
     touched_at     BIGINT NOT NULL DEFAULT 0
 );

@@ -61,6 +61,8 @@ func fulfilledAt(order *admin.Order) (last time.Time) {
 	return last
 }
 
+const checkoutTime = time.Minute
+
 type receipt struct {
 	at     time.Time
 	amount decimal.Decimal
@@ -101,6 +103,10 @@ func payments(order *admin.Order) []moment {
 		if at, ok := reached(received, due); ok && (len(moments) == 0 || at.After(moments[0].at)) {
 			moments = append(moments, moment{topic: topicPaid, at: at})
 		}
+	}
+	// Unless it was paid at checkout, the edit may have come first, and left that payment short.
+	if at, ok := reached(received, total); len(moments) > 0 && (!ok || at.After(moments[0].at)) && moments[0].at.Sub(order.CreatedAt) > checkoutTime {
+		moments[0].doubt = "the order's total was raised, and nothing shows whether this payment came before that"
 	}
 	if len(moments) > 0 || order.DisplayFinancialStatus == nil {
 		return moments

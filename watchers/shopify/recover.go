@@ -208,7 +208,7 @@ func (r *recovery) fromSingles(ctx context.Context, ids []string) error {
 		for _, id := range batch {
 			order, err := r.api.Order(ctx, id, r.parts)
 			if err != nil {
-				return fmt.Errorf("read an order: %w", err)
+				return fmt.Errorf("read order %s: %w", id, err)
 			}
 			if order != nil {
 				orders = append(orders, order)

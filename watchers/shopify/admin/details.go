@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
 )
 
 // Complete reads what a bulk job cannot give, for those orders that have any of it.
@@ -63,13 +65,18 @@ type details[T any] struct {
 }
 
 func (d details[T]) read(c *Client, ids []string, owners map[string]*Order) error {
-	for len(ids) > 0 {
-		batch := ids[:min(len(ids), c.bucket.batchSize(d.operation))]
-		ids = ids[len(batch):]
+	for limit := maxIDs; len(ids) > 0; {
+		batch := ids[:min(len(ids), limit, c.bucket.batchSize(d.operation))]
 		firstPages, err := d.many(batch)
+		// Shopify may charge little for a batch that it then cannot answer in time.
+		if class, _ := provider.Classify(err); err != nil && len(batch) > 1 && (class == provider.Transient || class == provider.Permanent) {
+			limit = len(batch) / 2
+			continue
+		}
 		if err != nil {
 			return err
 		}
+		ids = ids[len(batch):]
 		if len(firstPages) != len(batch) {
 			return fmt.Errorf("asked Shopify for %d records and got %d", len(batch), len(firstPages))
 		}

@@ -48,6 +48,7 @@ func TestBodyFollowsTheSubscriptionsVersion(t *testing.T) {
 func FuzzTextStaysText(f *testing.F) {
 	f.Add(`"},{<script>\u2028` + "\x00😀")
 	f.Add("007")
+	f.Add(" 0")
 	f.Fuzz(func(t *testing.T, text string) {
 		order := &admin.Order{}
 		order.Note, order.Id = &text, text

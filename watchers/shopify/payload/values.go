@@ -25,7 +25,7 @@ func number(digits string) scalar {
 	if digits == "" {
 		return nil
 	}
-	if gjson.Parse(digits).Type == gjson.Number && gjson.Valid(digits) {
+	if parsed := gjson.Parse(digits); parsed.Type == gjson.Number && parsed.Raw == digits && gjson.Valid(digits) {
 		return json.Number(digits)
 	}
 	return digits
