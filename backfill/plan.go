@@ -12,8 +12,9 @@ import (
 
 // step is what becomes of one event in one gap.
 type step struct {
-	event  *provider.Event
-	target *target
+	event    *provider.Event
+	target   *target
+	position int
 	verdict
 	// entry is the event's place in the ledger, if it has one and is not to be sent again.
 	entry *delivery.Entry
@@ -76,7 +77,7 @@ func plan(targets []*target, events []provider.Event, known ledger, now time.Tim
 	steps := make([]*step, len(events))
 	for i := range events {
 		event, t := &events[i], targets[events[i].Want]
-		s := &step{event: event, target: t, verdict: t.judge(event, now), entry: known.entry(t, event)}
+		s := &step{event: event, target: t, position: i, verdict: t.judge(event, now), entry: known.entry(t, event)}
 		steps[i] = s
 		if s.entry != nil {
 			s.requeue, s.deferred = s.verdict == verdict{} && s.mayRequeue(), false
@@ -105,7 +106,7 @@ func (s *step) mayRequeue() bool {
 	return s.entry.State == delivery.Held && (s.entry.Hold != delivery.Doubtful || s.target.gap.SendAll)
 }
 
-// holdUndone holds the creation of a record that has been cancelled, unless the same receiver
+// holdUndone holds an event that has since been undone by a cancellation, unless the same receiver
 // gets the cancellation after it.
 func holdUndone(steps []*step) {
 	byID := map[string][]*step{}
@@ -125,7 +126,8 @@ func holdUndone(steps []*step) {
 }
 
 func (s *step) followedBy(undoing *step) bool {
-	later := undoing.adds() || s.entry != nil && undoing.entry != nil && undoing.entry.DeliveryID > s.entry.DeliveryID
+	later := undoing.adds() && (s.entry != nil || undoing.position > s.position) ||
+		s.entry != nil && undoing.entry != nil && undoing.entry.DeliveryID > s.entry.DeliveryID
 	// Held events are released gap by gap, so only two that are both pending keep their order.
 	sure := s.state() == delivery.Pending && undoing.state() == delivery.Pending
 	return later && sure && undoing.target.hook.ReceiverID == s.target.hook.ReceiverID

@@ -35,8 +35,8 @@ func main() {
 }
 
 func speed(binary string, usual int, wanted *regexp.Regexp) error {
-	const row = "%-34s %9v %9v %8v %9v %9v %9v\n"
-	fmt.Printf(row, "case", "orders", "events", "seconds", "events/s", "CPU s", "peak MiB")
+	const row = "%-34s %9v %9v %8v %9v %9v %9v %11v\n"
+	fmt.Printf(row, "case", "orders", "events", "seconds", "events/s", "CPU s", "peak MiB", "inspect ms")
 	for _, c := range []scenario{
 		{name: "backfill", orders: usual},
 		{name: "backfill, small", orders: 100},
@@ -56,7 +56,7 @@ func speed(binary string, usual int, wanted *regexp.Regexp) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		fmt.Printf(row, c.name, c.orders, m.events, fmt.Sprintf("%.2f", m.took.Seconds()), int(float64(m.events)/m.took.Seconds()),
-			fmt.Sprintf("%.2f", m.cpu.Seconds()), m.peakKiB>>10)
+			fmt.Sprintf("%.2f", m.cpu.Seconds()), m.peakKiB>>10, m.inspect.Milliseconds())
 	}
 	return nil
 }

@@ -42,8 +42,10 @@ type measurement struct {
 	// took runs from the first request for the bulk file until the process has recorded the last
 	// receipt and exited. The fake's own time to write the file is left out.
 	took, cpu time.Duration
-	peakKiB   int
-	points    map[string]int
+	// inspect is the slowest of status, gaps and deliveries on the database that the run left.
+	inspect time.Duration
+	peakKiB int
+	points  map[string]int
 }
 
 // stock fills the shop with a day's orders, and returns how many events they make.
@@ -104,14 +106,20 @@ sources:
 
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
 	defer cancel()
+	run := func(command string) error {
+		if output, err := exec.CommandContext(ctx, binary, "--config", config, command).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w: %s", command, err, output)
+		}
+		return nil
+	}
 	args := []string{"backfill", "--since", "2d"}
 	finished := func() bool { return false }
 	switch s.mode {
 	case toFile:
 		args = append(args, "--out", filepath.Join(dir, "events.jsonl"))
 	case byDaemon:
-		if output, err := exec.CommandContext(ctx, binary, "--config", config, "check").CombinedOutput(); err != nil {
-			return m, fmt.Errorf("%w: %s", err, output)
+		if err := run("check"); err != nil {
+			return m, err
 		}
 		shop.Unsubscribe("ORDERS_CREATE")
 		args, finished = []string{"run"}, func() bool { return len(receiver.Receipts()) >= m.events }
@@ -121,6 +129,13 @@ sources:
 		return m, err
 	}
 	m.took, m.points = time.Since(shop.Stats().FirstDownload), shop.Stats().Points
+	for _, command := range []string{"status", "gaps", "deliveries"} {
+		started := time.Now()
+		if err := run(command); err != nil {
+			return m, err
+		}
+		m.inspect = max(m.inspect, time.Since(started))
+	}
 	if s.mode == toFile {
 		return m, nil
 	}

@@ -51,7 +51,7 @@ func TestHeldEventsFromListToRelease(t *testing.T) {
 	d.run(0, "gaps").says("There are no gaps.")
 	d.run(2, "backfill", "--since", "2d", "--event", "ORDERS_CREATE").says("held 5 2 3", "hookmedic deliveries release --gap 1")
 	d.run(0, "deliveries", "list", "--status", "held", "--json").json("deliveries.#.id", "[5,4,3]")
-	if shown := d.run(0, "deliveries", "show", "5").says("retrying: the provider may still be retrying it", `"order_number": 1005`); strings.ContainsAny(shown.stdout.String(), "\x1b\u009b\u202e") {
+	if shown := d.run(0, "deliveries", "show", "5").says("retrying: the provider may still be retrying", `"order_number": 1005`); strings.ContainsAny(shown.stdout.String(), "\x1b\u009b\u202e") {
 		t.Fatal("an order's note can steer the terminal")
 	}
 	d.run(0, "deliveries", "release", "--until", "2h").says("2 deliveries released")

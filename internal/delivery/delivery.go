@@ -56,11 +56,11 @@ var Holds = []Hold{Unknown, Retrying, Early, Doubtful, Cancelled}
 // Explain says why, as a clause.
 func (h Hold) Explain() string {
 	return map[Hold]string{
-		Unknown:   "the receiver may already have it",
-		Retrying:  "the provider may still be retrying it",
-		Early:     "it happened before hookmedic first checked this source",
-		Doubtful:  "it could not be rebuilt with certainty",
-		Cancelled: "its record has since been cancelled",
+		Unknown:   "the original may have arrived",
+		Retrying:  "the provider may still be retrying",
+		Early:     "hookmedic was not yet checking this source",
+		Doubtful:  "the rebuild is uncertain",
+		Cancelled: "the record has since been cancelled",
 	}[h]
 }
 

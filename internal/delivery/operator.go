@@ -18,7 +18,7 @@ func (f Filter) only(states ...State) Filter {
 	return f
 }
 
-// Release makes held deliveries pending. Sending the creation of a cancelled order can ship it,
+// Release makes held deliveries pending. The creation or payment of a cancelled order can ship it,
 // so those are released only by id or by their reason.
 func Release(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
 	if len(filter.IDs)+len(filter.Holds) == 0 {

@@ -364,6 +364,16 @@ func TestCreateOfACancelledOrderIsHeldUnlessTheCancellationFollows(t *testing.T)
 	w.wantReceived(create, inGap, afterGap)
 }
 
+func TestPaymentOfACancelledOrderIsHeld(t *testing.T) {
+	w := newWorld(t, setup{topics: []string{paid}})
+	refunded, cancelledSince := w.order(day, fake.Pay), w.order(day, fake.Pay)
+	w.change(refunded, time.Hour, fake.RefundLines(3))
+	w.change(cancelledSince, time.Hour, fake.Cancel)
+	w.backfill(typed{since: 2 * day})
+	w.wantReceived(paid, refunded)
+	w.wantHeld(delivery.Cancelled, cancelledSince)
+}
+
 func TestTopicThatCannotBeRebuiltIsRepairedAndSaysSo(t *testing.T) {
 	w := newWorld(t, setup{topics: []string{"products/update"}})
 	w.repair()

@@ -53,6 +53,10 @@ func eventID(domain, record string, m moment) string {
 func (r *recovery) eventsOf(order *admin.Order) []provider.Event {
 	record := admin.Tail(order.Id)
 	moments := history(order)
+	var cancellation string
+	if at := slices.IndexFunc(moments, func(m moment) bool { return m.topic == topicCancelled }); at >= 0 {
+		cancellation = eventID(r.shop.Domain, record, moments[at])
+	}
 	var events []provider.Event
 	for _, m := range moments {
 		for i, want := range r.wants {
@@ -66,8 +70,9 @@ func (r *recovery) eventsOf(order *admin.Order) []provider.Event {
 			if m.topic == topicUpdated {
 				event.Kind = provider.State
 			}
-			if at := slices.IndexFunc(moments, func(m moment) bool { return m.topic == topicCancelled }); at >= 0 && m.topic == topicCreate {
-				event.UndoneBy = eventID(r.shop.Domain, record, moments[at])
+			// Apps ship an order on either of these.
+			if m.topic == topicCreate || m.topic == topicPaid {
+				event.UndoneBy = cancellation
 			}
 			events = append(events, event)
 		}
