@@ -46,6 +46,7 @@ func speed(binary string, usual int, wanted *regexp.Regexp) error {
 		{name: "backfill, receiver takes 200 ms", orders: usual / 20, latency: 200 * time.Millisecond},
 		{name: "backfill --out", orders: usual, mode: toFile},
 		{name: "daemon", orders: usual, mode: byDaemon},
+		{name: "repair, a waiting backlog", orders: usual, mode: fromBacklog},
 		{name: "backfill, ten times", orders: usual * 10},
 	} {
 		if !wanted.MatchString(c.name) {

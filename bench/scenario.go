@@ -25,6 +25,8 @@ const (
 	byCommand mode = iota
 	toFile
 	byDaemon
+	// fromBacklog times only the sending, of a queue that filled while the receiver was down.
+	fromBacklog
 )
 
 type scenario struct {
@@ -106,9 +108,9 @@ sources:
 
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
 	defer cancel()
-	run := func(command string) error {
-		if output, err := exec.CommandContext(ctx, binary, "--config", config, command).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", command, err, output)
+	run := func(args ...string) error {
+		if output, err := exec.CommandContext(ctx, binary, append(args, "--config", config)...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w: %s", args[0], err, output)
 		}
 		return nil
 	}
@@ -123,12 +125,18 @@ sources:
 		}
 		shop.Unsubscribe("ORDERS_CREATE")
 		args, finished = []string{"run"}, func() bool { return len(receiver.Receipts()) >= m.events }
+	case fromBacklog:
+		receiver.Fail(http.StatusServiceUnavailable)
+		_ = run(append(args, "--wait", "0")...) // It exits 2; verify shows whether it queued everything.
+		receiver.Fail(0)
+		args = []string{"repair"}
 	case byCommand:
 	}
+	started := time.Now()
 	if err := m.watch(exec.CommandContext(ctx, binary, append(args, "--config", config)...), finished); err != nil {
 		return m, err
 	}
-	m.took, m.points = time.Since(shop.Stats().FirstDownload), shop.Stats().Points
+	m.took, m.points = min(time.Since(started), time.Since(shop.Stats().FirstDownload)), shop.Stats().Points
 	for _, command := range []string{"status", "gaps", "deliveries"} {
 		started := time.Now()
 		if err := run(command); err != nil {
