@@ -5,13 +5,16 @@ FUZZ_TIME ?= 10s
 GO_TEST := go test -parallel 6
 GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 
+# The binary is static, and one setting lets all targets share the build cache.
+export CGO_ENABLED := 0
+
 .PHONY: help build demo test test-race test-postgres test-contract fuzz lint generate verify bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/hookmedic
-	CGO_ENABLED=0 go build -o bin/hookmedic ./cmd/hookmedic
+	go build -o bin/hookmedic ./cmd/hookmedic
 
 demo: build ## Play an outage and its recovery against built-in fakes
 	bin/hookmedic demo
@@ -20,7 +23,7 @@ test: ## Run the tests on SQLite; needs only Go
 	$(GO_TEST) ./...
 
 test-race: ## Run the tests under the race detector
-	$(GO_TEST) -race ./...
+	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 test-postgres: ## Run the same tests on a throwaway PostgreSQL server
 	scripts/with-postgres $(GO_TEST) -count=1 ./...

@@ -1,6 +1,6 @@
 module github.com/hookmedic/hookmedic
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/Khan/genqlient v0.8.1

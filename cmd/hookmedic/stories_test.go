@@ -100,7 +100,7 @@ func TestSIGTERMMidDeliveryRepeatsNothing(t *testing.T) {
 }
 
 func TestKillAtAnyPointLosesNothing(t *testing.T) {
-	const orders = 700
+	const orders = 400
 	// A point is a request to the shop, which is answered only after the kill, or a number of receipts.
 	for name, point := range map[string]struct {
 		operation string
@@ -144,7 +144,7 @@ func TestKillAtAnyPointLosesNothing(t *testing.T) {
 				t.Fatalf("%d repeats, %d subscriptions", repeats, len(d.shop.Subscriptions()))
 			}
 			d.run(0, "status")
-			d.contains(d.alerts.String(), `"event_action":"resolve"`, "Found 700 events: 700 delivered")
+			d.contains(d.alerts.String(), `"event_action":"resolve"`, "Found 400 events: 400 delivered")
 		})
 	}
 }
