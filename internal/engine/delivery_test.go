@@ -427,10 +427,11 @@ func TestOneBrokenHandlerDoesNotHoldUpTheOthers(t *testing.T) {
 }
 
 func TestReceiverThatKeepsRelapsingIsOneIncident(t *testing.T) {
-	w := newWorld(t, setup{top: "group_wait: 0"})
+	w := newWorld(t, setup{top: "group_wait: 0", hook: "concurrency: 1"})
 	ids := w.yesterday(8)
+	// Five failures suspend it, the trial and one more succeed, and five failures suspend it again.
 	w.onPost(func(number int, _ *http.Request) int {
-		if number%7 == 6 || number%7 == 0 || number > 21 {
+		if number == 6 || number == 7 || number > 12 {
 			return 0
 		}
 		return 503
