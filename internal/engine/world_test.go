@@ -88,6 +88,11 @@ func enum(topic string) string { return strings.ToUpper(strings.ReplaceAll(topic
 func newWorld(t *testing.T, s setup) *world {
 	t.Helper()
 	t.Parallel()
+	return buildWorld(t, s)
+}
+
+func buildWorld(t *testing.T, s setup) *world {
+	t.Helper()
 	w := &world{T: t, setup: s, clock: &storetest.Clock{}, receiver: fake.StartReceiver(true), database: storetest.Location(t)}
 	w.shop.Now, w.shop.RestoreRate = w.clock.Now, cmp.Or(s.shop.RestoreRate, 1e6)
 	w.Shop, w.url = fake.Start(w.shop), w.receiver.URL+"/hooks"
