@@ -148,16 +148,18 @@ func (s *replaceSink) replace(ctx context.Context, tx *store.Tx, old delivery.De
 		return delivery.Supersede(ctx, tx, old, successor)
 	}
 	item := delivery.Item{Event: event, Message: delivery.Pack(event.Message), AsOf: asOf}
-	followed, err := s.followed(ctx, tx, old, event.UndoneBy)
-	if err != nil {
-		return err
-	}
 	// An operator who released it knew of the reason for which it had been held.
-	switch {
-	case event.UndoneBy != "" && old.Hold != delivery.Cancelled && !followed:
-		item.Hold = delivery.Cancelled
-	case event.Doubt != "" && old.Hold != delivery.Doubtful:
+	if event.Doubt != "" && old.Hold != delivery.Doubtful {
 		item.Hold = delivery.Doubtful
+	}
+	if event.UndoneBy != "" && old.Hold != delivery.Cancelled {
+		followed, err := s.followed(ctx, tx, old, event.UndoneBy)
+		if err != nil {
+			return err
+		}
+		if !followed {
+			item.Hold = delivery.Cancelled
+		}
 	}
 	return delivery.Replace(ctx, tx, old, item)
 }

@@ -70,11 +70,10 @@ func find(ctx context.Context, source *catalog.Source, id string, targets []*tar
 	return losses, err
 }
 
-func targetsOf(ctx context.Context, db store.Reader, source *catalog.Source, gaps []*gap.Gap) ([]*target, error) {
+func (b *Backfiller) targetsOf(ctx context.Context, gaps []*gap.Gap) ([]*target, error) {
 	var targets []*target
 	for _, g := range gaps {
-		hook := source.Hooks[slices.IndexFunc(source.Hooks, func(hook *catalog.Hook) bool { return hook.ID == g.HookID })]
-		t, err := newTarget(ctx, db, hook, g)
+		t, err := newTarget(ctx, b.DB, b.Catalog.Hook(g.HookID), g)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +94,7 @@ func (b *Backfiller) searchOnce(ctx context.Context, writer store.Writer, source
 	} else if err := writer.Tx(ctx, func(tx *store.Tx) error { return current.begin(ctx, tx, source.ID, due) }); err != nil {
 		return err
 	}
-	targets, err := targetsOf(ctx, b.DB, source, due)
+	targets, err := b.targetsOf(ctx, due)
 	if err != nil {
 		return err
 	}

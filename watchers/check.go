@@ -43,8 +43,8 @@ type Options struct {
 	DryRun bool
 }
 
-// Check runs one check of a source, waiting for any other to end first. If the report has an
-// error, the state of the hooks is unknown and nothing was repaired.
+// Check runs one check of a source, waiting for any other to end first. The report's error
+// says why the source could not be checked, or a hook not be repaired.
 func (w *Watcher) Check(ctx context.Context, source *catalog.Source, options Options) (report Report) {
 	run := func(ctx context.Context, writer store.Writer) error {
 		state, err := load(ctx, w.DB, source)

@@ -3,7 +3,6 @@ package delivery
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/store"
@@ -92,7 +91,7 @@ func (l *lane) recordFailure(ctx context.Context, tx *store.Tx, r result) error 
 // recordStanding stores what an answer has changed about its hook or the receiver.
 func (l *lane) recordStanding(ctx context.Context, tx *store.Tx, r result) error {
 	hook := r.feed.hook
-	if r.status == http.StatusTooManyRequests && r.retryAfter > 0 {
+	if r.asksForRest() {
 		if err := tx.Exec(ctx, `UPDATE receivers SET rest_until = ? WHERE id = ?`, store.At(r.at.Add(r.retryAfter)), l.receiverID); err != nil {
 			return err
 		}

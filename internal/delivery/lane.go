@@ -284,7 +284,7 @@ func (l *lane) note(r result) {
 		if r.refuses = f.refusal != r.status && f.refusal != http.StatusGone && (r.status == http.StatusGone || f.refusals >= refusalsToSuspend); r.refuses {
 			f.refusal, f.triedAt = r.status, r.at
 		}
-	case r.status == http.StatusTooManyRequests && r.retryAfter > 0:
+	case r.asksForRest():
 		// It is alive, and has said what it wants.
 		l.restUntil = r.at.Add(r.retryAfter)
 	case !l.suspended:

@@ -28,6 +28,11 @@ func (a answer) refusal() bool {
 	return a.status == http.StatusUnauthorized || a.status == http.StatusGone
 }
 
+// asksForRest reports whether the receiver wants nothing at all for a while.
+func (a answer) asksForRest() bool {
+	return a.status == http.StatusTooManyRequests && a.retryAfter > 0
+}
+
 // rejection reports whether the receiver is up and does not want this delivery.
 func (a answer) rejection() bool {
 	passing := a.status == http.StatusRequestTimeout || a.status == http.StatusTooManyRequests

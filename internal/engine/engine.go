@@ -101,10 +101,13 @@ func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel,
 	if e.leases, err = lease.NewHolder(e.DB); err != nil {
 		return err
 	}
-	if e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
-		return err
+	if options.ReadOnly || options.KeepURLs {
+		if e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
+			return err
+		}
+		e.ReadOnly = options.ReadOnly || e.declared.Moved()
 	}
-	if e.ReadOnly = options.ReadOnly || options.KeepURLs && e.declared.Moved(); !e.ReadOnly {
+	if !e.ReadOnly {
 		if e.declared, err = catalog.Sync(ctx, e.DB, e.config.Sources); err != nil {
 			return err
 		}
