@@ -26,6 +26,8 @@ type Watcher struct {
 	Leases       *lease.Holder
 	Log          *slog.Logger
 	ConfirmPause time.Duration
+	// KeepHistory is how long providers keep what they copy, beyond what unfinished gaps need.
+	KeepHistory time.Duration
 }
 
 // Options says how far a check goes. The zero value looks and records, and changes nothing at the provider.
@@ -118,7 +120,8 @@ func (c *check) run(ctx context.Context) error {
 }
 
 func (c *check) list(ctx context.Context) (provider.Listing, error) {
-	listing, err := c.API.List(ctx)
+	_, declared := c.managed()
+	listing, err := c.API.List(ctx, declared)
 	if err != nil {
 		return listing, fmt.Errorf("list hooks: %w", err)
 	}

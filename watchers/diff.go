@@ -23,13 +23,6 @@ const (
 	Unseen Drift = "never seen"
 )
 
-// Declared is one side of the diff.
-type Declared struct {
-	provider.Subscription
-	// KnownID is the live subscription that was last seen serving this one.
-	KnownID string
-}
-
 // Match is a declared subscription's live counterpart.
 type Match struct {
 	// Live is nil if there is none.
@@ -42,16 +35,18 @@ type Match struct {
 // Diff pairs each declared subscription with a live one, and returns the live ones left over.
 // Those are somebody else's: the same events at another URL may be another environment's, so a
 // URL counts as changed only on an id that we know as ours.
-func Diff(declared []Declared, live []provider.Live) (matches []Match, others []provider.Live) {
+func Diff(declared []provider.Declared, live []provider.Live) (matches []Match, others []provider.Live) {
 	matches = make([]Match, len(declared))
 	taken := make([]bool, len(live))
-	known := func(d Declared, l provider.Live) bool { return d.KnownID == l.ID }
-	atURL := func(d Declared, l provider.Live) bool { return d.URL == l.URL }
-	same := func(d Declared, l provider.Live) bool { return len(differences(d.Subscription, l.Subscription)) == 0 }
-	for _, rule := range []func(Declared, provider.Live) bool{
-		func(d Declared, l provider.Live) bool { return known(d, l) && same(d, l) },
+	known := func(d provider.Declared, l provider.Live) bool { return d.KnownID == l.ID }
+	atURL := func(d provider.Declared, l provider.Live) bool { return d.URL == l.URL }
+	same := func(d provider.Declared, l provider.Live) bool {
+		return len(differences(d.Subscription, l.Subscription)) == 0
+	}
+	for _, rule := range []func(provider.Declared, provider.Live) bool{
+		func(d provider.Declared, l provider.Live) bool { return known(d, l) && same(d, l) },
 		same,
-		func(d Declared, l provider.Live) bool { return known(d, l) && atURL(d, l) },
+		func(d provider.Declared, l provider.Live) bool { return known(d, l) && atURL(d, l) },
 		// Before a known id elsewhere, since moving that one back would make a twin of this.
 		atURL,
 		known,

@@ -25,9 +25,9 @@ func TestRepairingADiffEmptiesItAndTouchesOnlyOurOwn(t *testing.T) {
 		for i, sub := range rapid.SliceOfNDistinct(subscriptions, 0, 6, identity).Draw(t, "live") {
 			live = append(live, provider.Live{Subscription: sub, ID: fmt.Sprint(i)})
 		}
-		var declared []Declared
+		var declared []provider.Declared
 		for _, sub := range rapid.SliceOfNDistinct(subscriptions, 1, 4, identity).Draw(t, "declared") {
-			declared = append(declared, Declared{sub, fmt.Sprint(rapid.IntRange(0, 9).Draw(t, "known id"))})
+			declared = append(declared, provider.Declared{Subscription: sub, KnownID: fmt.Sprint(rapid.IntRange(0, 9).Draw(t, "known id"))})
 		}
 
 		matches, others := Diff(declared, live)

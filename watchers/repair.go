@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
-	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/internal/store"
 	"github.com/hookmedic/hookmedic/internal/text"
 	"github.com/hookmedic/hookmedic/internal/wait"
@@ -27,7 +26,7 @@ const (
 // remedy is one change at the provider.
 type remedy struct {
 	verb, past string
-	apply      func(ctx context.Context, key secret.Value) (provider.Created, error)
+	apply      func(context.Context, provider.Repair) error
 }
 
 // remedyFor returns nil if the drift needs no repair, or the provider's API allows none.
@@ -37,17 +36,11 @@ func (c *check) remedyFor(sub *watched) *remedy {
 	reviver, canRevive := c.API.(provider.Reviver)
 	switch drift := sub.match.Drift; {
 	case drift == Missing && canCreate:
-		return &remedy{"create", "created", func(ctx context.Context, key secret.Value) (provider.Created, error) {
-			return creator.Create(ctx, sub.wanted(), key)
-		}}
+		return &remedy{"create", "created", creator.Create}
 	case drift == Changed && canUpdate:
-		return &remedy{"update", "updated", func(ctx context.Context, key secret.Value) (provider.Created, error) {
-			return provider.Created{}, updater.Update(ctx, sub.match.Live.ID, sub.wanted(), key)
-		}}
-	case (drift == Paused || drift == Disabled) && canRevive:
-		return &remedy{"revive", "revived", func(ctx context.Context, _ secret.Value) (provider.Created, error) {
-			return provider.Created{}, reviver.Revive(ctx, *sub.match.Live)
-		}}
+		return &remedy{"update", "updated", updater.Update}
+	case (drift == Paused || drift == Disabled || drift == Failing && sub.match.Live.Revivable) && canRevive:
+		return &remedy{"revive", "revived", reviver.Revive}
 	}
 	return nil
 }
@@ -73,7 +66,7 @@ func (c *check) backoffUntil(sub *watched) time.Time {
 func (c *check) plan(sub *watched) *remedy {
 	fix := c.remedyFor(sub)
 	switch {
-	case sub.match.Drift == None || sub.match.Drift == Failing:
+	case sub.match.Drift == None || sub.match.Drift == Failing && fix == nil:
 	case sub.match.Drift == Unseen:
 		sub.action = "waiting for repair --create"
 	case fix == nil:
@@ -144,10 +137,14 @@ func (c *check) repair(ctx context.Context, made *attempt) error {
 	}); err != nil {
 		return err
 	}
-	var created provider.Created
-	if created, made.err = made.apply(ctx, sub.hook.Secret); !created.Secret.IsSet() {
-		return nil
-	}
+	made.err = made.apply(ctx, provider.Repair{
+		Wanted: sub.wanted(), Live: sub.match.Live, Secret: sub.hook.Secret, Config: sub.hook.Config,
+		Keep: func(ctx context.Context, issued provider.Issued) error { return c.keep(ctx, sub, issued) },
+	})
+	return nil
+}
+
+func (c *check) keep(ctx context.Context, sub *watched, created provider.Issued) error {
 	issued, err := created.Secret.Reveal()
 	if err != nil {
 		return err

@@ -41,6 +41,7 @@ type Finding struct {
 	Hook *catalog.Hook `json:"-"`
 	// Live is what the provider lists, if anything.
 	Live  *provider.Live `json:"-"`
+	Key   string         `json:"-"`
 	Name  string         `json:"name,omitempty"`
 	Event string         `json:"event"`
 	URL   string         `json:"url"`
@@ -86,7 +87,7 @@ func unknownReport(source *catalog.Source, cause string) Report {
 	for _, hook := range source.Hooks {
 		for _, sub := range hook.Subscriptions {
 			report.Hooks = append(report.Hooks, Finding{
-				Hook: hook, Name: hook.Name, Event: sub.Key, URL: secret.URL(hook.URL), State: StateUnknown, Receiver: "not probed",
+				Hook: hook, Name: hook.Name, Key: sub.Key, Event: sub.Label(), URL: secret.URL(hook.URL), State: StateUnknown, Receiver: "not probed",
 			})
 		}
 	}
@@ -100,7 +101,7 @@ func (s *watchedSource) report() Report {
 	for _, sub := range s.selected() {
 		hook := sub.hook
 		finding := Finding{
-			Hook: hook.Hook, Live: sub.match.Live, Name: hook.Name, Event: sub.Key, URL: secret.URL(hook.URL), Action: sub.action,
+			Hook: hook.Hook, Live: sub.match.Live, Name: hook.Name, Key: sub.Key, Event: sub.declared.Label(), URL: secret.URL(hook.URL), Action: sub.action,
 			State: cmp.Or(string(sub.match.Drift), StateOK), Differences: sub.match.Differences, Receiver: "reachable", ReceiverError: hook.down,
 		}
 		if sub.found != sub.match.Drift {
@@ -120,7 +121,7 @@ func (s *watchedSource) report() Report {
 		report.Error = err.Error()
 	}
 	for _, other := range s.others {
-		report.Others = append(report.Others, Other{other.Key, secret.URL(other.URL)})
+		report.Others = append(report.Others, Other{other.Label(), secret.URL(other.URL)})
 	}
 	return report
 }

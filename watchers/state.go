@@ -123,16 +123,21 @@ func (s *watchedSource) selected() []*watched {
 	return subs
 }
 
+// managed returns the subscriptions that are ours to list and repair.
+func (s *watchedSource) managed() (subs []*watched, declared []provider.Declared) {
+	for _, sub := range s.subs {
+		if sub.hook.Managed {
+			subs = append(subs, sub)
+			declared = append(declared, provider.Declared{Subscription: sub.declared, KnownID: sub.LiveID, Config: sub.hook.Config})
+		}
+	}
+	return subs, declared
+}
+
 // compare diffs the declared subscriptions against a listing. Trusted is set if an operator has
 // said that what is not listed does not exist.
 func (s *watchedSource) compare(listing provider.Listing, trusted bool) {
-	var managed []*watched
-	var declared []Declared
-	for _, sub := range s.subs {
-		if sub.hook.Managed {
-			managed, declared = append(managed, sub), append(declared, Declared{sub.declared, sub.LiveID})
-		}
-	}
+	managed, declared := s.managed()
 	var matches []Match
 	matches, s.others = Diff(declared, listing.Live)
 	s.identity = listing.Identity

@@ -4,6 +4,7 @@ package apiclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/hookmedic/hookmedic/internal/budget"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/internal/text"
@@ -36,26 +38,30 @@ type Client struct {
 	Tokens Tokens
 	// Authorise puts the token where the provider wants it.
 	Authorise func(header http.Header, token string)
+	// Budget, if set, paces every attempt.
+	Budget *budget.Budget
 }
+
+// Bearer is the usual Authorise.
+func Bearer(header http.Header, token string) { header.Set("Authorization", "Bearer "+token) }
 
 // Request is one call with a JSON body, or with none.
 type Request struct {
 	Method string
-	Path   string
-	Body   []byte
+	// Path is already escaped.
+	Path  string
+	Query url.Values
+	Body  []byte
+	// Timeout is for calls that wait on a receiver. It is 30 seconds by default.
+	Timeout time.Duration
+	// Secrets are masked in an unsuccessful answer, as the token is.
+	Secrets []string
 	// Idempotent requests are repeated after a failure of unknown outcome. Others never are.
 	Idempotent bool
 	// Pace, if set, waits before each attempt until the provider's rate limit has room.
 	Pace func(context.Context) error
 	// Read decodes an answer of any status, or returns a *provider.Error.
 	Read func(Answer) error
-}
-
-// Answer is a whole response.
-type Answer struct {
-	Status int
-	Header http.Header
-	Body   []byte
 }
 
 // Do makes the request, with retries.
@@ -74,6 +80,9 @@ func (c *Client) Do(ctx context.Context, request Request) error {
 		}
 		class, asked := provider.Classify(err)
 		failures[class]++
+		if class == provider.Throttled && c.Budget != nil {
+			c.Budget.Rest(min(asked, longestWait))
+		}
 		switch {
 		case class == provider.Unauthorised && failures[class] == 1 && c.Tokens.Renew(token):
 			continue
@@ -95,9 +104,16 @@ func (c *Client) attempt(ctx context.Context, request Request, token string) err
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	if c.Budget != nil {
+		if err := c.Budget.Spend(ctx); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(request.Timeout, requestTimeout))
 	defer cancel()
-	call, err := http.NewRequestWithContext(ctx, request.Method, c.Base.JoinPath(request.Path).String(), bytes.NewReader(request.Body))
+	address := c.Base.JoinPath(request.Path)
+	address.RawQuery = request.Query.Encode()
+	call, err := http.NewRequestWithContext(ctx, request.Method, address.String(), bytes.NewReader(request.Body))
 	if err != nil {
 		return secret.WithoutURL(err)
 	}
@@ -119,21 +135,9 @@ func (c *Client) attempt(ctx context.Context, request Request, token string) err
 	}
 	// Before the provider quotes any of it, since a quotation may be cut in the middle of the token.
 	if response.StatusCode >= http.StatusMultipleChoices {
-		body = []byte(secret.Redact(string(body), token))
+		for _, credential := range append([]string{token}, request.Secrets...) {
+			body = []byte(secret.Redact(string(body), credential))
+		}
 	}
 	return request.Read(Answer{Status: response.StatusCode, Header: response.Header, Body: body})
-}
-
-// StatusError classes an unsuccessful response by its status alone.
-func StatusError(status int, header http.Header, message string) *provider.Error {
-	class := provider.Permanent
-	switch {
-	case status == http.StatusUnauthorized:
-		class = provider.Unauthorised
-	case status == http.StatusTooManyRequests:
-		class = provider.Throttled
-	case status == http.StatusRequestTimeout || status >= http.StatusInternalServerError:
-		class = provider.Transient
-	}
-	return &provider.Error{Class: class, Message: message, RetryAfter: RetryAfter(header, 10*time.Minute)}
 }

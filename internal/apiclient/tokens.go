@@ -3,7 +3,9 @@ package apiclient
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"sync"
 
 	"golang.org/x/oauth2"
@@ -34,11 +36,58 @@ func (g Given) Renew(rejected string) bool {
 	return err == nil && current != rejected
 }
 
-// ClientCredentials mints tokens of our own with the OAuth client credentials grant.
-type ClientCredentials struct {
+// OAuthClient is an app as a provider's token endpoint knows it.
+type OAuthClient struct {
 	TokenURL     string
 	ClientID     string
 	ClientSecret secret.Value
+}
+
+// request asks for a token. Params may name another grant than client credentials; refused is the
+// format of the error for a refusal.
+func (c OAuthClient) request(ctx context.Context, params url.Values, refused string) (*oauth2.Token, error) {
+	clientSecret, err := c.ClientSecret.Reveal()
+	if err != nil {
+		return nil, err
+	}
+	redact := func(s string) string {
+		return text.Cut(text.Line(secret.Redact(secret.Redact(s, clientSecret), params.Get("refresh_token"))), 200)
+	}
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, tokenClient), requestTimeout)
+	defer cancel()
+	grant := clientcredentials.Config{
+		TokenURL: c.TokenURL, ClientID: c.ClientID, ClientSecret: clientSecret, EndpointParams: params, AuthStyle: oauth2.AuthStyleInParams,
+	}
+	token, err := grant.Token(ctx)
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		status := refusal.Response.StatusCode
+		// A page from a CDN is no verdict on the credentials.
+		verdict := status == http.StatusBadRequest || status == http.StatusUnauthorized || refusal.ErrorCode != ""
+		if !verdict || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
+			return nil, provider.Errorf(provider.Transient, "get an access token: HTTP %d", status)
+		}
+		return nil, provider.Errorf(provider.Unauthorised, refused, redact(fmt.Sprintf("HTTP %d %s", status, refusal.ErrorCode)))
+	}
+	if err != nil {
+		return nil, provider.Errorf(provider.Transient, "get an access token: %s", redact(secret.WithoutURL(err).Error()))
+	}
+	return token, nil
+}
+
+// tokenClient names us to token endpoints, some of which refuse Go's own User-Agent.
+var tokenClient = &http.Client{CheckRedirect: shared.CheckRedirect, Transport: named{shared.Transport}}
+
+type named struct{ next http.RoundTripper }
+
+func (n named) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", UserAgent)
+	return n.next.RoundTrip(request)
+}
+
+// ClientCredentials mints tokens of our own with the OAuth client credentials grant.
+type ClientCredentials struct {
+	OAuthClient
 
 	mu      sync.Mutex
 	current *oauth2.Token
@@ -51,26 +100,12 @@ func (c *ClientCredentials) Token(ctx context.Context) (string, error) {
 	if c.current.Valid() {
 		return c.current.AccessToken, nil
 	}
-	clientSecret, err := c.ClientSecret.Reveal()
+	granted, err := c.request(ctx, nil, "the client credentials were refused (%s); check client_id and client_secret")
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, shared), requestTimeout)
-	defer cancel()
-	grant := clientcredentials.Config{TokenURL: c.TokenURL, ClientID: c.ClientID, ClientSecret: clientSecret, AuthStyle: oauth2.AuthStyleInParams}
-	c.current, err = grant.Token(ctx)
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		status := refusal.Response.StatusCode
-		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
-			return "", provider.Errorf(provider.Transient, "get an access token: HTTP %d", status)
-		}
-		code := text.Cut(text.Line(secret.Redact(refusal.ErrorCode, clientSecret)), 80)
-		return "", provider.Errorf(provider.Unauthorised, "the client credentials were refused (HTTP %d %s); check client_id and client_secret", status, code)
-	}
-	if err != nil {
-		return "", provider.Errorf(provider.Transient, "get an access token: %s", secret.Redact(secret.WithoutURL(err).Error(), clientSecret))
-	}
-	return c.current.AccessToken, nil
+	c.current = granted
+	return granted.AccessToken, nil
 }
 
 // Renew implements Tokens.

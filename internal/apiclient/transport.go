@@ -11,7 +11,7 @@ import (
 )
 
 // UserAgent names hookmedic to providers, alert channels and probed receivers.
-const UserAgent = "hookmedic"
+const UserAgent = "hookmedic (webhook repair and recovery)"
 
 // NewHTTP returns a client that follows no redirect, as one would carry credentials or personal
 // data to a host that nobody configured. A zero timeout leaves the limit to the request's context.

@@ -19,6 +19,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/vault"
 )
 
 const (
@@ -37,6 +38,10 @@ type Config struct {
 	// splits one outage into an alert and updates; a longer one delays the page.
 	GroupWait time.Duration
 	Delivery  Delivery
+	// Host is shared by the sources, and completed by the engine.
+	Host *provider.Host
+	// Key encrypts stored secrets. It comes from the environment, and may be unset.
+	Key secret.Value
 }
 
 // Delivery tunes the sender.
@@ -103,7 +108,8 @@ func Parse(source, dir string, providers []provider.Type, environment []string) 
 	if err := d.fill(root, &top); err != nil {
 		return nil, err
 	}
-	config := &Config{Listen: top.Listen, GroupWait: top.GroupWait, Delivery: top.Delivery}
+	config := &Config{Listen: top.Listen, GroupWait: top.GroupWait, Delivery: top.Delivery, Host: &provider.Host{}}
+	config.Key = secret.Text(strings.TrimSpace(d.env[vault.KeyVariable]))
 	if err := config.validate(root); err != nil {
 		return nil, err
 	}
@@ -118,7 +124,7 @@ func Parse(source, dir string, providers []provider.Type, environment []string) 
 	if len(top.Sources) == 0 {
 		return nil, root.child("sources").errorf("sources is missing or empty: declare at least one")
 	}
-	if config.Sources, err = d.sources(top.Sources, providers, schedule, tempDir); err != nil {
+	if config.Sources, err = d.sources(top.Sources, providers, schedule, provider.Setup{TempDir: tempDir, Host: config.Host}); err != nil {
 		return nil, err
 	}
 	config.Alerts, err = d.alerts(top.Alerts)

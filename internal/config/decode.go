@@ -36,9 +36,10 @@ func (d *decoder) fill(n node, targets ...any) error {
 	}
 	fields := map[string]reflect.Value{}
 	for _, target := range targets {
-		for field, value := range reflect.ValueOf(target).Elem().Fields() {
+		value := reflect.ValueOf(target).Elem()
+		for _, field := range reflect.VisibleFields(value.Type()) {
 			if key := field.Tag.Get("key"); key != "" {
-				fields[key] = value
+				fields[key] = value.FieldByIndex(field.Index)
 			}
 		}
 	}
@@ -88,6 +89,8 @@ func (d *decoder) decode(n node, into reflect.Value) error {
 		return d.fill(n, into.Addr().Interface())
 	case reflect.Slice:
 		return d.decodeList(n, into)
+	case reflect.Map:
+		return d.decodeMap(n, into)
 	default:
 		return d.decodeScalar(n, into)
 	}
@@ -110,6 +113,25 @@ func (d *decoder) decodeList(n node, into reflect.Value) error {
 		if err := d.decode(item, into.Index(i)); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// decodeMap is for keys that the user names, such as headers. They keep their spelling.
+func (d *decoder) decodeMap(n node, into reflect.Value) error {
+	if n.shape != mapping {
+		return n.errorf("%s must be a mapping of names to values", n.label())
+	}
+	into.Set(reflect.MakeMap(into.Type()))
+	for _, child := range n.children {
+		if child.shape == nothing {
+			return child.errorf("%s has no value", child.label())
+		}
+		value := reflect.New(into.Type().Elem()).Elem()
+		if err := d.decode(child, value); err != nil {
+			return err
+		}
+		into.SetMapIndex(reflect.ValueOf(child.key), value)
 	}
 	return nil
 }

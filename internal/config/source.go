@@ -37,6 +37,7 @@ type Source struct {
 // Hook is a declared hook.
 type Hook struct {
 	provider.Declaration
+	Config provider.HookConfig
 	// Name may be empty.
 	Name     string
 	URL      string
@@ -101,11 +102,11 @@ func checkName(parent node, name string) error {
 	return nil
 }
 
-func (d *decoder) sources(nodes []node, providers []provider.Type, schedule Schedule, tempDir string) ([]*Source, error) {
+func (d *decoder) sources(nodes []node, providers []provider.Type, schedule Schedule, setup provider.Setup) ([]*Source, error) {
 	var sources []*Source
 	named := map[string]bool{}
 	for _, n := range nodes {
-		source, err := d.source(n, providers, schedule, tempDir)
+		source, err := d.source(n, providers, schedule, setup)
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +144,7 @@ func (d *decoder) providerOf(n node, providers []provider.Type) (provider.Type, 
 	return providers[at], nil
 }
 
-func (d *decoder) source(n node, providers []provider.Type, schedule Schedule, tempDir string) (*Source, error) {
+func (d *decoder) source(n node, providers []provider.Type, schedule Schedule, setup provider.Setup) (*Source, error) {
 	kind, err := d.providerOf(n, providers)
 	if err != nil {
 		return nil, err
@@ -163,12 +164,13 @@ func (d *decoder) source(n node, providers []provider.Type, schedule Schedule, t
 	if err := checkName(n, common.Name); err != nil {
 		return nil, err
 	}
-	setup := provider.Setup{TempDir: tempDir}
+	setup.Host.KeepsSecrets = setup.Host.KeepsSecrets || kind.Policy.IssuesSecrets
 	if common.APIURL != "" {
 		if setup.APIURL, err = apiclient.ParseURL(common.APIURL); err != nil {
 			return nil, n.child("api_url").errorf("api_url %v", err)
 		}
-		setup.APIURL.Path, setup.APIURL.RawQuery = "", ""
+		setup.APIPath = setup.APIURL.Path
+		setup.APIURL.Path, setup.APIURL.RawPath, setup.APIURL.RawQuery = "", "", ""
 	}
 	if schedule, err = parseSchedule(n, common.Schedule, schedule); err != nil {
 		return nil, err
@@ -191,11 +193,13 @@ func (d *decoder) source(n node, providers []provider.Type, schedule Schedule, t
 		}
 		declared[hook.Name] = true
 		for _, sub := range hook.Subscriptions {
-			identity := fmt.Sprint(sub.Key, " ", sub.URL, sub.Options)
-			if declared[identity] {
-				return nil, hookNode.errorf("%s is already declared for this URL, and would be delivered twice", sub.Key)
+			for _, topic := range sub.Topics() {
+				identity := fmt.Sprint(topic, " ", hook.Address, sub.Options)
+				if declared[identity] {
+					return nil, hookNode.errorf("%s is already declared for this URL, and would be delivered twice", topic)
+				}
+				declared[identity] = true
 			}
-			declared[identity] = true
 		}
 		source.Hooks = append(source.Hooks, hook)
 	}
@@ -220,7 +224,7 @@ func (d *decoder) hook(n node, api provider.Source, schedule Schedule, sourceSec
 		return nil, err
 	}
 	hook := &Hook{
-		Name: common.Name, URL: common.URL, Managed: common.Managed, Rate: common.Rate, Concurrency: common.Concurrency,
+		Config: own, Name: common.Name, URL: common.URL, Managed: common.Managed, Rate: common.Rate, Concurrency: common.Concurrency,
 		DuplicatesOK: strings.EqualFold(common.Duplicates, "ok"),
 	}
 	switch {
@@ -243,7 +247,8 @@ func (d *decoder) hook(n node, api provider.Source, schedule Schedule, sourceSec
 	if hook.Declaration, err = own.Declare(provider.Hook{URL: hook.URL, Events: common.Events, Secret: common.Secret.Or(sourceSecret)}); err != nil {
 		return nil, locate(n, err)
 	}
-	hook.Probe, err = d.probe(common.Probe, hook.URL)
+	hook.Address = cmp.Or(hook.Address, hook.URL)
+	hook.Probe, err = d.probe(common.Probe, hook.Address)
 	return hook, err
 }
 

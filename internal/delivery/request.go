@@ -61,10 +61,10 @@ func newRequest(ctx context.Context, hook *catalog.Hook, key string, d *queued) 
 	if err != nil {
 		return nil, err
 	}
-	if message, err = signer.Sign(message, key, hook.URL, time.Now()); err != nil {
+	if message, err = signer.Sign(message, provider.Signing{Key: key, URL: hook.Address, Now: time.Now(), Config: hook.Config}); err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(message.Body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.Address, bytes.NewReader(message.Body))
 	if err != nil {
 		return nil, secret.WithoutURL(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,7 +22,10 @@ import (
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/delivery"
 	"github.com/hookmedic/hookmedic/internal/lease"
+	"github.com/hookmedic/hookmedic/internal/memory"
+	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/vault"
 	"github.com/hookmedic/hookmedic/internal/wait"
 	"github.com/hookmedic/hookmedic/watchers"
 )
@@ -31,7 +35,8 @@ const concurrentSources = 8
 
 // Engine is one process's view of a config and its database.
 type Engine struct {
-	DB *store.DB
+	DB    *store.DB
+	Vault *vault.Vault
 	// Catalog is the sources that this process works on.
 	Catalog    *catalog.Catalog
 	Watcher    *watchers.Watcher
@@ -55,6 +60,8 @@ type Options struct {
 	// KeepURLs falls back to ReadOnly rather than move a hook from under a running daemon.
 	KeepURLs bool
 	Log      *slog.Logger
+	// Now replaces the clock, for the demo and for tests.
+	Now func() time.Time
 }
 
 // Channels builds the config's alert channels, by name.
@@ -98,9 +105,16 @@ func Open(ctx context.Context, cfg *config.Config, options Options) (*Engine, er
 }
 
 func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel, options Options) (err error) {
+	if options.Now != nil {
+		e.DB.Now = options.Now
+	}
 	if e.leases, err = lease.NewHolder(e.DB); err != nil {
 		return err
 	}
+	e.Vault = &vault.Vault{DB: e.DB, Leases: e.leases, Key: e.config.Key}
+	host := e.config.Host
+	host.Now, host.Secrets = e.DB.Now, e.Vault
+	host.Memory = func(name string) provider.Memory { return memory.Memory{DB: e.DB, Leases: e.leases, Name: name} }
 	if options.ReadOnly || options.KeepURLs {
 		if e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
 			return err
@@ -115,7 +129,7 @@ func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel,
 	if e.Catalog, err = e.declared.Only(options.Source); err != nil {
 		return err
 	}
-	e.Watcher = &watchers.Watcher{DB: e.DB, Leases: e.leases, Log: e.log, ConfirmPause: watchers.ConfirmPause}
+	e.Watcher = &watchers.Watcher{DB: e.DB, Leases: e.leases, Log: e.log, ConfirmPause: watchers.ConfirmPause, KeepHistory: e.config.Delivery.KeepBodies}
 	e.Backfiller = &backfill.Backfiller{DB: e.DB, Leases: e.leases, Catalog: e.Catalog, Log: e.log, Bell: wait.NewBell(), Queued: wait.NewBell()}
 	e.alerts = &alerting.Dispatcher{DB: e.DB, Leases: e.leases, Channels: channels, GroupWait: e.config.GroupWait, Log: e.log}
 	if e.ReadOnly {
@@ -162,4 +176,14 @@ func (e *Engine) Check(ctx context.Context, options watchers.Options) []watchers
 	reports := make([]watchers.Report, len(e.Catalog.Sources))
 	e.eachSource(func(i int, source *catalog.Source) { reports[i] = e.Watcher.Check(ctx, source, options) })
 	return reports
+}
+
+// Observe brings the checked sources' journals, snapshots and log copies up to date. A failure is
+// added to its source's report.
+func (e *Engine) Observe(ctx context.Context, reports []watchers.Report, progress backfill.Progress) {
+	e.eachSource(func(i int, _ *catalog.Source) {
+		if err := e.Watcher.Observe(ctx, reports[i], progress); err != nil && reports[i].Error == "" {
+			reports[i].Error = err.Error()
+		}
+	})
 }

@@ -51,13 +51,13 @@ func ResolveEvents(declared *catalog.Catalog, typed []string) ([]string, error) 
 func (r Request) Drafts(report watchers.Report, now time.Time) []*backfill.Draft {
 	var drafts []*backfill.Draft
 	for _, finding := range report.Hooks {
-		sub, _ := finding.Hook.Declared(finding.Event)
+		sub, _ := finding.Hook.Declared(finding.Key)
 		if len(r.Events) > 0 && !slices.ContainsFunc(sub.Events, func(event string) bool { return slices.Contains(r.Events, event) }) {
 			continue
 		}
 		since := store.At(r.Window.Since)
 		drafts = append(drafts, draftOf(finding, &gap.Gap{
-			HookID: finding.Hook.ID, Key: finding.Event, Cause: gap.Requested, Phase: gap.Due,
+			HookID: finding.Hook.ID, Key: finding.Key, Cause: gap.Requested, Phase: gap.Due,
 			Since: since, Until: store.At(r.Window.Until), TypedSince: since, TypedAt: store.At(now), SendAll: r.SendAll,
 		}))
 	}
@@ -69,7 +69,7 @@ func RepairDrafts(report watchers.Report, now time.Time) []*backfill.Draft {
 	var drafts []*backfill.Draft
 	for _, finding := range report.Hooks {
 		for _, g := range report.Gaps {
-			if g.HookID == finding.Hook.ID && g.Key == finding.Event {
+			if g.HookID == finding.Hook.ID && g.Key == finding.Key {
 				if g.Until.IsZero() {
 					g.Until = store.At(now)
 				}

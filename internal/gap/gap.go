@@ -50,7 +50,8 @@ type Gap struct {
 	Phase        Phase
 	Since, Until store.Time
 	// Undated is set while it is unknown how long before Since the loss began.
-	Undated bool
+	Undated  bool
+	OpenedAt store.Time `db:"opened_at"`
 	// TypedSince is the time from which an operator vouched, at TypedAt, that events were missed.
 	TypedSince store.Time `db:"typed_since"`
 	TypedAt    store.Time `db:"typed_at"`
@@ -86,10 +87,11 @@ func Select(ctx context.Context, db store.Reader, condition string, args ...any)
 // Save adds the gap, or changes its span and so voids any search of it that is under way.
 func (g *Gap) Save(ctx context.Context, tx *store.Tx) error {
 	if g.ID == 0 {
+		g.OpenedAt = store.At(tx.Now)
 		return tx.Get(ctx, &g.ID, `
-			INSERT INTO gaps (hook_id, key, cause, phase, since, until, undated, typed_since, typed_at, send_all, again_up_to)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-			g.HookID, g.Key, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.SendAll, g.AgainUpTo)
+			INSERT INTO gaps (hook_id, key, cause, phase, since, until, undated, opened_at, typed_since, typed_at, send_all, again_up_to)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+			g.HookID, g.Key, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.OpenedAt, g.TypedSince, g.TypedAt, g.SendAll, g.AgainUpTo)
 	}
 	return tx.Exec(ctx, `
 		UPDATE gaps SET cause = ?, phase = ?, since = ?, until = ?, undated = ?, typed_since = ?, typed_at = ?, revision = revision + 1

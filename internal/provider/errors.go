@@ -19,6 +19,9 @@ const (
 	Unauthorised
 	// Permanent errors need someone to change something.
 	Permanent
+	// Rejected repairs reached the receiver, which refused the test, handshake or backlog. They
+	// are repeated with a backoff.
+	Rejected
 )
 
 // Error is a remote party's failure. Its text holds no credential and no payload.

@@ -1,8 +1,7 @@
 // Package provider is the contract between the engine and the services whose webhooks it watches.
 //
-// A provider implements Source, and as many of the optional abilities (Creator, Updater, Reviver,
-// Recoverer, Tracker, Signer) as its API allows. The engine finds them by type assertion and
-// imports no provider.
+// A provider implements Source, and as many of the optional abilities (Creator, Recoverer, Signer
+// and the rest) as its API allows. The engine finds them by type assertion and imports no provider.
 package provider
 
 import (
@@ -10,6 +9,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/hookmedic/hookmedic/internal/budget"
 	"github.com/hookmedic/hookmedic/internal/secret"
 )
 
@@ -32,6 +32,11 @@ type Policy struct {
 	RetrySpan time.Duration
 	// RetriesRejections is set if a 4xx or a redirect is retried like any other failure.
 	RetriesRejections bool
+	// Queues is set if a hook's failed events wait at the provider for as long as the hook exists,
+	// so that one which is healthy again has had them all. Nothing is sent on top of that.
+	Queues bool
+	// IssuesSecrets is set if the provider picks each hook's signing secret.
+	IssuesSecrets bool
 	// Lookback is how long a hook can have been losing events while it was listed as healthy.
 	Lookback time.Duration
 	// SearchLag is how long a change can take to show in the provider's read API.
@@ -44,6 +49,9 @@ type Policy struct {
 type Setup struct {
 	// APIURL replaces the scheme and host of the provider's API. It is nil by default.
 	APIURL *url.URL
+	// APIPath is the path that was typed after that host, for instances that live under one.
+	APIPath string
+	Host    *Host
 	// TempDir is on a real disk, for downloads that are too large for memory.
 	TempDir string
 }
@@ -61,8 +69,34 @@ type Source interface {
 	// NewHookConfig returns a struct for the provider's own keys of a hook.
 	NewHookConfig() HookConfig
 	// List returns every live subscription or an error, never a part: a lost page would make a
-	// healthy hook look missing, and the repair would create its twin.
-	List(ctx context.Context) (Listing, error)
+	// healthy hook look missing, and the repair would create its twin. Where a hook's health or
+	// options cost further requests, only those that may be one of declared are worth them.
+	List(ctx context.Context, declared []Declared) (Listing, error)
+}
+
+// Metered is implemented by sources whose requests count against a shared rate limit. The
+// schedule stretches to fit it.
+type Metered interface {
+	Budget() *budget.Budget
+}
+
+// Family is implemented by a source that stands for many. It is never listed itself: each member
+// is watched as a source of its own, with the family's hooks.
+type Family interface {
+	// Members returns all of them or an error, never a part.
+	Members(ctx context.Context) ([]Member, error)
+	// Member returns the source for what Members has returned, now or earlier. It makes no request.
+	Member(Member) Source
+}
+
+// Member is one source of a family.
+type Member struct {
+	// ID outlives a new name.
+	ID string `json:"id"`
+	// Name is a path such as group/app.
+	Name string `json:"name"`
+	// Alias is the Account of a source that would name this member directly.
+	Alias string `json:"alias"`
 }
 
 // Hook is what every hook gets from the config.
@@ -72,7 +106,8 @@ type Hook struct {
 	Secret secret.Value
 }
 
-// HookConfig holds a provider's own keys of a hook.
+// HookConfig holds a provider's own keys of a hook. The engine hands it back wherever the provider
+// may need what a Subscription must not hold, such as further secrets.
 type HookConfig interface {
 	// Declare validates a hook and puts it in the form that List echoes, so a repair never loops.
 	// Where the secret is ours to set, it refuses a hook that could not be re-created with it.
@@ -85,6 +120,9 @@ type Declaration struct {
 	Subscriptions []Subscription
 	// Secret is what the receiver verifies with.
 	Secret secret.Value
+	// Address is where deliveries and probes go, if that is not the hook's URL as it is written.
+	// It may hold secrets, and is neither shown nor stored.
+	Address string
 }
 
 // KeyError lets a config error point at the line of one key.

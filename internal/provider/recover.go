@@ -22,6 +22,21 @@ type Tracker interface {
 	Changed(ctx context.Context, since time.Time) (map[string]time.Time, error)
 }
 
+// Witness is implemented by providers whose log shows what a receiver has had from them.
+type Witness interface {
+	// Delivered returns, for each record, when the latest State or Move event happened that has
+	// reached the subscription's receiver. It may leave out those from before since.
+	Delivered(ctx context.Context, sub Declared, since time.Time) (map[string]time.Time, error)
+}
+
+// Batcher is implemented by providers that put several events in one request. Recover still gives
+// each event a message of its own. A subscription's batches go out one at a time, in order.
+type Batcher interface {
+	// BatchSize is the most events that one request may carry.
+	BatchSize() int
+	Join(messages []Message) Message
+}
+
 // Search asks for the events of several subscriptions at once, so that they can share one export.
 type Search struct {
 	// ID stays the same when an interrupted search resumes. A checkpoint of another search is void.
@@ -38,14 +53,24 @@ type Search struct {
 type Want struct {
 	Subscription Subscription
 	Window       window.Window
+	// KnownID is the live subscription that was last seen serving it, if any.
+	KnownID string
+	// Typed is set if an operator says that the window's events were missed.
+	Typed bool
+	// Silent is set if the hook was found missing, replaced, disabled or changed, so that the
+	// provider may not even have tried.
+	Silent bool
+	// Flushed is set if the provider's own queue has delivered the window. Its events are only
+	// counted, so they are not worth a costly search.
+	Flushed bool
 }
 
 // Sink is the engine's side of a search.
 type Sink interface {
-	// State returns what the provider last committed under key for this source, or nil.
+	// State returns the checkpoint last committed under key for this source, or nil.
 	State(ctx context.Context, key string) ([]byte, error)
-	// Known reports which events the engine already has. Those may be committed without a
-	// message, which saves the requests that building it would take.
+	// Known reports which events need no message, which saves the requests that building it would
+	// take. They are committed all the same. The next Commit may have only events asked about here.
 	Known(ctx context.Context, events []Event) ([]bool, error)
 	// Commit stores a batch whole or not at all.
 	Commit(ctx context.Context, batch Batch) error
@@ -53,12 +78,13 @@ type Sink interface {
 	Progress(step string, done, total int64)
 }
 
-// Batch holds all of a record's events or none, in the order in which they are to be delivered.
+// Batch holds events in the order in which they are to be delivered. An event and the one that
+// undoes it belong in the same batch.
 type Batch struct {
 	Events []Event
 	// AsOf is the earliest moment at which the bodies may have been read. Zero means just now.
 	AsOf time.Time
-	// State is the provider's cursors, journal and snapshots. A nil value deletes its key.
+	// State is the search's checkpoints. A nil value deletes its key.
 	State map[string][]byte
 }
 
@@ -71,6 +97,22 @@ const (
 	OneTime Kind = "one-time"
 	// State events only carry a record's latest state.
 	State Kind = "state"
+	// Move events are one-time events, such as a push or a deployment, that would undo a later one
+	// about the same record.
+	Move Kind = "move"
+)
+
+// Verdict is what the provider's own log says about an event.
+type Verdict int
+
+// The verdicts.
+const (
+	// Unknown events are judged by what the engine has observed.
+	Unknown Verdict = iota
+	// Missed events failed, or are absent from a log that is complete for their time.
+	Missed
+	// Received events arrived. They are sent only to an operator who asks for them again.
+	Received
 )
 
 // Fidelity says how close a body is to the one that the provider sent.
@@ -95,6 +137,9 @@ type Event struct {
 	Kind     Kind
 	Fidelity Fidelity
 	At       time.Time
+	// Earliest is set if all that is known is that it happened between then and At.
+	Earliest time.Time
+	Verdict  Verdict
 	// Version is the record's last change that the body shows.
 	Version time.Time
 	// OriginalID is set if the message carries the id by which the receiver drops repeats.
@@ -124,7 +169,16 @@ type Loss struct {
 
 // Signer is implemented by providers whose deliveries a third party can sign.
 type Signer interface {
-	// Sign returns the message as the provider would send it to url at now. It may change the
-	// header of its argument, and the body too, as some providers sign inside it.
-	Sign(message Message, key, url string, now time.Time) (Message, error)
+	// Sign returns the message as the provider would send it. It may change the header of its
+	// argument, and the body too, as some providers sign inside it.
+	Sign(Message, Signing) (Message, error)
+}
+
+// Signing is what a signature may cover besides the message.
+type Signing struct {
+	// Key is the hook's secret, or the one that the provider issued.
+	Key    string
+	URL    string
+	Now    time.Time
+	Config HookConfig
 }

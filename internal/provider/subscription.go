@@ -2,17 +2,21 @@ package provider
 
 import (
 	"cmp"
-	"context"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/text"
 )
+
+// WholeHook is the key of a subscription that carries all of a hook's events.
+const WholeHook = "*"
 
 // Subscription is one registration at a provider, declared or live.
 type Subscription struct {
 	// Key tells the subscriptions of one hook apart, and cannot change at the provider:
-	// a topic, or a watched resource.
+	// a topic, a watched resource, or WholeHook.
 	Key    string   `json:"key"`
 	URL    string   `json:"url"`
 	Events []string `json:"events"`
@@ -21,6 +25,27 @@ type Subscription struct {
 	Options map[string]string `json:"options,omitempty"`
 	// Version is the shape of the bodies. It cannot be repaired, so it is never drift.
 	Version string `json:"version,omitempty"`
+}
+
+// Label names the subscription for people.
+func (s Subscription) Label() string {
+	return cmp.Or(text.Cut(strings.Join(s.Events, ","), 60), s.Key)
+}
+
+// Topics returns what two subscriptions must share to be about the same thing.
+func (s Subscription) Topics() []string {
+	if s.Key == WholeHook && len(s.Events) > 0 {
+		return s.Events
+	}
+	return []string{s.Key}
+}
+
+// Declared is a subscription that should exist.
+type Declared struct {
+	Subscription
+	// KnownID is the live subscription that was last seen serving this one, if any.
+	KnownID string
+	Config  HookConfig
 }
 
 // Over fills what the config leaves open from the subscription as it was last seen live.
@@ -54,8 +79,19 @@ type Live struct {
 	ID        string
 	Health    Health
 	CreatedAt time.Time
-	// LastSuccess is zero where the provider does not tell.
+	// LastSuccess is the provider's last delivery that arrived. It is zero where that is not told.
 	LastSuccess time.Time
+	// LastFailure is set by providers that drop what fails. A new one opens a gap, even if the
+	// hook is healthy again by the time it is listed.
+	LastFailure time.Time
+	// DoomedAt is when the provider says that it will delete a failing hook.
+	DoomedAt time.Time
+	// Detail says in a clause, without a full stop, why it is not healthy.
+	Detail string
+	// Revivable is set on a Failing hook that Revive can mend without putting it at risk.
+	Revivable bool
+	// Secret is set where the provider lists the signing secret.
+	Secret secret.Value
 }
 
 // Listing is all the subscriptions that the credentials can see.
@@ -63,29 +99,4 @@ type Listing struct {
 	// Identity names the app or user to whom they are visible. Another identity sees other hooks.
 	Identity string
 	Live     []Live
-}
-
-// Creator is implemented by providers whose hooks can be created through the API.
-type Creator interface {
-	// Create makes one attempt. If its outcome is unknown, the engine lists before trying again.
-	Create(ctx context.Context, sub Subscription, key secret.Value) (Created, error)
-}
-
-// Created is what a provider hands out with a new subscription.
-type Created struct {
-	// Secret is set where the provider picks the signing secret.
-	Secret secret.Value
-	// Handover is what the operator must do before the receiver accepts that secret, if anything.
-	Handover string
-}
-
-// Updater is implemented by providers whose hooks can be changed in place.
-type Updater interface {
-	Update(ctx context.Context, id string, sub Subscription, key secret.Value) error
-}
-
-// Reviver is implemented by providers that pause or disable a hook instead of deleting it.
-type Reviver interface {
-	// Revive is harmless on an active hook: after a crash the same repair runs again.
-	Revive(ctx context.Context, live Live) error
 }

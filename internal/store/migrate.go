@@ -38,7 +38,7 @@ func (db *DB) migrate(ctx context.Context) error {
 		}
 		dialect, options = goose.DialectPostgres, append(options, goose.WithSessionLocker(locker))
 	} else {
-		guard := flock.New(filepath.Join(db.lockDir, "migrate"))
+		guard := flock.New(filepath.Join(db.LockDir(), "migrate"))
 		if _, err := guard.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}

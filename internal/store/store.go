@@ -26,7 +26,7 @@ type DB struct {
 	Now func() time.Time
 
 	writer, reader *sqlx.DB
-	lockDir        string
+	path           string
 }
 
 // IsPostgres reports whether location is a PostgreSQL URL rather than a file.
@@ -86,8 +86,8 @@ func (db *DB) connectSQLite(path string) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return err
 	}
-	db.lockDir = path + ".locks"
-	if err := os.MkdirAll(db.lockDir, 0o700); err != nil {
+	db.path = path
+	if err := os.MkdirAll(db.LockDir(), 0o700); err != nil {
 		return err
 	}
 	address := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(60000)"
@@ -107,10 +107,18 @@ func (db *DB) connectSQLite(path string) error {
 	return nil
 }
 
-// LockDir is where the processes that share a SQLite file keep lock files. It is "" on PostgreSQL.
-func (db *DB) LockDir() string { return db.lockDir }
+// Path is the SQLite file. It is "" on PostgreSQL.
+func (db *DB) Path() string { return db.path }
 
-func (db *DB) postgres() bool { return db.lockDir == "" }
+// LockDir is where the processes that share a SQLite file keep lock files. It is "" on PostgreSQL.
+func (db *DB) LockDir() string {
+	if db.postgres() {
+		return ""
+	}
+	return db.path + ".locks"
+}
+
+func (db *DB) postgres() bool { return db.path == "" }
 
 // ClockSQL is an expression for the database's own time in Unix milliseconds.
 func (db *DB) ClockSQL() string {

@@ -33,6 +33,19 @@ CREATE TABLE provider_state (
     PRIMARY KEY (source_id, key)
 );
 
+-- What providers copy because it will not last: journals, snapshots and logs.
+CREATE TABLE memories (
+    name  TEXT NOT NULL,
+    key   BYTEA NOT NULL,
+    value BYTEA NOT NULL,
+    PRIMARY KEY (name, key)
+);
+
+CREATE TABLE secrets (
+    name   TEXT PRIMARY KEY,
+    sealed BYTEA NOT NULL
+);
+
 CREATE TABLE receivers (
     id           BIGSERIAL PRIMARY KEY,
     url          TEXT NOT NULL UNIQUE,
@@ -98,6 +111,7 @@ CREATE TABLE gaps (
     since        BIGINT NOT NULL,
     until        BIGINT NOT NULL,
     undated      BOOLEAN NOT NULL,
+    opened_at    BIGINT NOT NULL,
     -- From when an operator vouched that events were missed, and when they said so.
     typed_since  BIGINT NOT NULL,
     typed_at     BIGINT NOT NULL,

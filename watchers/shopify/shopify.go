@@ -70,9 +70,9 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	case c.Token.IsSet() && c.ClientID == "":
 		tokens = apiclient.Given{Value: c.Token}
 	case !c.Token.IsSet() && c.ClientID != "" && c.ClientSecret.IsSet():
-		tokens = &apiclient.ClientCredentials{
+		tokens = &apiclient.ClientCredentials{OAuthClient: apiclient.OAuthClient{
 			TokenURL: base.JoinPath("/admin/oauth/access_token").String(), ClientID: c.ClientID, ClientSecret: c.ClientSecret,
-		}
+		}}
 	default:
 		return nil, &provider.KeyError{Key: "client_id", Message: "a Shopify source needs either token, or client_id and client_secret"}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestSignatureVector(t *testing.T) {
-	signed, _ := new(source).Sign(provider.Message{Header: map[string]string{}, Body: []byte(`{"id":820982911946154508}`)}, "test-secret", "", time.Time{})
+	signed, _ := new(source).Sign(provider.Message{Header: map[string]string{}, Body: []byte(`{"id":820982911946154508}`)}, provider.Signing{Key: "test-secret"})
 	if got := signed.Header["X-Shopify-Hmac-Sha256"]; got != "Jlr1nN3SxdqyjXk6CAtfnEuBzqrlgELPtF8DBYwksFM=" {
 		t.Fatal(got)
 	}

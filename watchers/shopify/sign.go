@@ -4,14 +4,13 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
-	"time"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 )
 
 // Sign covers the body alone; Shopify's signature has no time and no address in it.
-func (s *source) Sign(message provider.Message, key, _ string, _ time.Time) (provider.Message, error) {
-	mac := hmac.New(sha256.New, []byte(key))
+func (s *source) Sign(message provider.Message, signing provider.Signing) (provider.Message, error) {
+	mac := hmac.New(sha256.New, []byte(signing.Key))
 	mac.Write(message.Body)
 	message.Header["X-Shopify-Hmac-Sha256"] = base64.StdEncoding.EncodeToString(mac.Sum(nil))
 	return message, nil

@@ -6,11 +6,10 @@ import (
 	"strings"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
-	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/watchers/shopify/admin"
 )
 
-func (s *source) List(ctx context.Context) (provider.Listing, error) {
+func (s *source) List(ctx context.Context, _ []provider.Declared) (provider.Listing, error) {
 	appID, subscriptions, err := s.api.Subscriptions(ctx)
 	if err != nil {
 		return provider.Listing{}, err
@@ -45,16 +44,16 @@ func liveOf(listed admin.Subscription, appID string) provider.Live {
 }
 
 // Create takes no secret: Shopify signs with the app's own.
-func (s *source) Create(ctx context.Context, sub provider.Subscription, _ secret.Value) (provider.Created, error) {
-	input := inputOf(sub)
+func (s *source) Create(ctx context.Context, repair provider.Repair) error {
+	input := inputOf(repair.Wanted)
 	if *input.Filter == "" {
 		input.Filter = nil
 	}
-	return provider.Created{}, s.api.Subscribe(ctx, enumOf(sub.Key), input)
+	return s.api.Subscribe(ctx, enumOf(repair.Wanted.Key), input)
 }
 
-func (s *source) Update(ctx context.Context, id string, sub provider.Subscription, _ secret.Value) error {
-	return s.api.Resubscribe(ctx, id, inputOf(sub))
+func (s *source) Update(ctx context.Context, repair provider.Repair) error {
+	return s.api.Resubscribe(ctx, repair.Live.ID, inputOf(repair.Wanted))
 }
 
 func inputOf(sub provider.Subscription) admin.WebhookSubscriptionInput {

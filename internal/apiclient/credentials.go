@@ -1,0 +1,59 @@
+package apiclient
+
+import (
+	"cmp"
+	"net/url"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+)
+
+// Credentials are the keys of a source at a provider that takes bearer tokens and counts requests.
+// A provider embeds them in its config.
+type Credentials struct {
+	Token secret.Value `key:"token"`
+	// RefreshToken hands its chain over to us. Whoever else refreshes it may be locked out.
+	RefreshToken secret.Value `key:"refresh_token"`
+	ClientID     string       `key:"client_id"`
+	ClientSecret secret.Value `key:"client_secret"`
+	RedirectURI  string       `key:"redirect_uri"`
+	// RateLimit is the requests a minute that the provider allows. Too high a figure takes the
+	// user's own app's share; too low a one slows checks and recovery.
+	RateLimit int `key:"rate_limit"`
+}
+
+// API says where a provider is.
+type API struct {
+	// Host is used unless the config has api_url.
+	Host string
+	// TokenPath is the OAuth token endpoint on that host.
+	TokenPath string
+	// RateLimit is used unless the config has rate_limit.
+	RateLimit int
+}
+
+// Client validates the credentials, and returns a client for them.
+func (c Credentials) Client(setup provider.Setup, api API) (*Client, error) {
+	switch refreshes := c.RefreshToken.IsSet(); {
+	case !refreshes && !c.Token.IsSet():
+		return nil, &provider.KeyError{Key: "token", Message: "token is missing: give a token, or refresh_token with client_id and client_secret"}
+	case refreshes && (c.ClientID == "" || !c.ClientSecret.IsSet()):
+		return nil, &provider.KeyError{Key: "refresh_token", Message: "refresh_token needs client_id and client_secret"}
+	case !refreshes && (c.ClientID != "" || c.ClientSecret.IsSet()):
+		return nil, &provider.KeyError{Key: "client_id", Message: "client_id and client_secret are only used with refresh_token"}
+	}
+	credential, err := c.RefreshToken.Or(c.Token).Reveal()
+	if err != nil {
+		return nil, err
+	}
+	base := cmp.Or(setup.APIURL, &url.URL{Scheme: "https", Host: api.Host})
+	client := &Client{
+		Base: base, Tokens: Given{Value: c.Token}, Authorise: Bearer,
+		Budget: setup.Host.Budgets.Share(base.Host, credential, cmp.Or(c.RateLimit, api.RateLimit)),
+	}
+	if c.RefreshToken.IsSet() {
+		setup.Host.KeepsSecrets = true
+		client.Tokens = newRefreshing(c, base.JoinPath(api.TokenPath).String(), setup.Host)
+	}
+	return client, nil
+}

@@ -1,0 +1,66 @@
+package watchers
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+func historyProblem(sourceID int64) string { return fmt.Sprintf("history %d", sourceID) }
+
+// Observe follows a check, and lets the provider copy the history that would not outlast an outage.
+func (w *Watcher) Observe(ctx context.Context, report Report, progress func(step string, done, total int64)) error {
+	observer, ok := report.Source.API.(provider.Observer)
+	if !ok || !report.Checked() {
+		return nil
+	}
+	observation, err := w.observationOf(ctx, report)
+	if err != nil {
+		return err
+	}
+	if observation.Progress = progress; progress == nil {
+		observation.Progress = func(string, int64, int64) {}
+	}
+	if err := observer.Observe(ctx, observation); err != nil {
+		return fmt.Errorf("copy the history: %w", err)
+	}
+	return w.DB.Tx(ctx, func(tx *store.Tx) error {
+		return alerting.Resolve(ctx, tx, historyProblem(report.Source.ID), "It is being copied again.")
+	})
+}
+
+func (w *Watcher) observationOf(ctx context.Context, report Report) (provider.Observation, error) {
+	observation := provider.Observation{KeepSince: w.DB.Now().Add(-w.KeepHistory)}
+	unfinished, err := gap.Select(ctx, w.DB, `hook_id IN (?) AND phase <> 'done'`, report.Source.HookIDs())
+	if err != nil {
+		return observation, err
+	}
+	for _, g := range unfinished {
+		observation.KeepSince = window.Earlier(observation.KeepSince, g.Since.Time)
+	}
+	for _, finding := range report.Hooks {
+		declared, _ := finding.Hook.Declared(finding.Key)
+		observed := provider.Observed{Live: finding.Live}
+		if observed.Subscription, err = finding.Hook.Effective(ctx, w.DB, declared); err != nil {
+			return observation, err
+		}
+		observed.GapOpenedAt = openedAt(report.Gaps, finding)
+		observation.Subscriptions = append(observation.Subscriptions, observed)
+	}
+	return observation, nil
+}
+
+func openedAt(gaps []*gap.Gap, finding Finding) (at time.Time) {
+	for _, g := range gaps {
+		if g.HookID == finding.Hook.ID && g.Key == finding.Key {
+			at = window.Later(at, g.OpenedAt.Time)
+		}
+	}
+	return at
+}
