@@ -2,6 +2,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,14 +52,15 @@ func (b *Backfiller) Request(ctx context.Context, gaps []*gap.Gap) error {
 		for _, g := range gaps {
 			unfinished, err := gap.Select(ctx, tx, `hook_id = ? AND key = ? AND cause = ? AND (phase = ? OR needs_review)`, g.HookID, g.Key, g.Cause, gap.Due)
 			// What this gap resends, or an interrupted one before it, is not resent in turn.
-			g.AgainUpTo = min(g.AgainUpTo, lastDelivery)
-			for _, earlier := range unfinished {
-				if earlier.AgainUpTo > 0 {
-					g.AgainUpTo = min(g.AgainUpTo, earlier.AgainUpTo)
+			if g.AgainUpTo != 0 {
+				g.AgainUpTo = cmp.Or(lastDelivery, -1)
+				for _, earlier := range unfinished {
+					g.AgainUpTo = min(g.AgainUpTo, cmp.Or(earlier.AgainUpTo, g.AgainUpTo))
 				}
 			}
 			same := slices.DeleteFunc(unfinished, func(o *gap.Gap) bool {
-				return o.Phase != gap.Due || !o.Since.Equal(g.Since.Time) || !o.Until.Equal(g.Until.Time) || o.SendAll != g.SendAll || o.AgainUpTo != g.AgainUpTo
+				return o.Phase != gap.Due || !o.Since.Equal(g.Since.Time) || !o.Until.Equal(g.Until.Time) || !slices.Equal(o.Events.V, g.Events.V) ||
+					o.SendAll != g.SendAll || o.AgainUpTo != g.AgainUpTo
 			})
 			if len(same) > 0 {
 				*g = *same[0]

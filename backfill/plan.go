@@ -34,23 +34,23 @@ func (s *step) state() delivery.State {
 	case s.entry != nil && !s.requeue:
 		return s.entry.State
 	default:
-		return delivery.Item{Hold: s.hold}.State()
+		return s.verdict.state()
 	}
 }
 
-// ledger is the entries about one batch's records, by hook and event id.
+// ledger is the entries of one batch's events, by hook and event id.
 type ledger map[int64]map[string]delivery.Entry
 
 func readLedger(ctx context.Context, db store.Reader, targets []*target, events []provider.Event) (ledger, error) {
-	records := map[int64][]string{}
+	keys := map[int64][]delivery.Key{}
 	for i := range events {
 		hookID := targets[events[i].Want].hook.ID
-		records[hookID] = append(records[hookID], events[i].Record)
+		keys[hookID] = append(keys[hookID], delivery.Key{Record: events[i].Record, EventID: events[i].ID})
 	}
 	known := ledger{}
-	for hookID, records := range records {
+	for hookID, keys := range keys {
 		var err error
-		if known[hookID], err = delivery.Lookup(ctx, db, hookID, slices.Compact(records)); err != nil {
+		if known[hookID], err = delivery.Lookup(ctx, db, hookID, keys...); err != nil {
 			return nil, err
 		}
 	}
@@ -60,8 +60,8 @@ func readLedger(ctx context.Context, db store.Reader, targets []*target, events 
 // entry returns nil for an event that is new, or that the gap is to send again.
 func (l ledger) entry(t *target, event *provider.Event) *delivery.Entry {
 	entry, ok := l[t.hook.ID][event.ID]
-	settled := entry.State == delivery.Delivered || entry.State == delivery.Discarded || entry.State == delivery.Superseded
-	if !ok || settled && entry.DeliveryID <= t.gap.AgainUpTo {
+	settled := entry.State != delivery.Pending && entry.State != delivery.Held && entry.State != delivery.Failed
+	if !ok || settled && entry.DeliveryID <= t.gap.AgainUpTo || entry.State == delivery.Flushed && t.overrules(event) {
 		return nil
 	}
 	return &entry
@@ -77,13 +77,16 @@ func plan(targets []*target, events []provider.Event, known ledger, now time.Tim
 	steps := make([]*step, len(events))
 	for i := range events {
 		event, t := &events[i], targets[events[i].Want]
-		s := &step{event: event, target: t, position: i, verdict: t.judge(event, now), entry: known.entry(t, event)}
-		steps[i] = s
+		steps[i] = &step{event: event, target: t, position: i, verdict: t.judge(event, now), entry: known.entry(t, event)}
+	}
+	// Those that are only recorded come last, so that they follow a twin that is to be sent.
+	skipped := func(s *step) int { return len(s.skip) }
+	for _, s := range slices.SortedStableFunc(slices.Values(steps), func(a, b *step) int { return skipped(a) - skipped(b) }) {
 		if s.entry != nil {
 			s.requeue, s.deferred = s.verdict == verdict{} && s.mayRequeue(), false
 			continue
 		}
-		id := key{t.hook.ID, event.ID}
+		id := key{s.target.hook.ID, s.event.ID}
 		if s.twin = added[id]; s.twin != nil {
 			// What one gap knows to be missed is missed, whatever the other knows.
 			if s.verdict == (verdict{}) {
@@ -103,7 +106,7 @@ func (s *step) mayRequeue() bool {
 		return s.target.vouched(s.event)
 	}
 	// Its body was not built again, so nothing has dispelled a doubt about it.
-	return s.entry.State == delivery.Held && (s.entry.Hold != delivery.Doubtful || s.target.gap.SendAll)
+	return s.entry.State == delivery.Held && s.entry.Hold != delivery.Overtaken && (s.entry.Hold != delivery.Doubtful || s.target.gap.SendAll)
 }
 
 // holdUndone holds an event that has since been undone by a cancellation, unless the same receiver
@@ -116,7 +119,7 @@ func holdUndone(steps []*step) {
 		}
 	}
 	for _, s := range steps {
-		if s.event.UndoneBy == "" || !s.adds() && !s.requeue {
+		if s.event.UndoneBy == "" || s.skip != "" || !s.adds() && !s.requeue {
 			continue
 		}
 		if !slices.ContainsFunc(byID[s.event.UndoneBy], s.followedBy) {

@@ -44,9 +44,11 @@ func (b *Backfiller) Preview(ctx context.Context, drafts []*Draft, seen func(Sig
 		}
 		if draft.Live != nil {
 			declared, _ := draft.Hook.Declared(draft.Gap.Key)
-			t.subscription = declared.Over(draft.Live.Subscription)
+			t.subscription.Subscription, t.subscription.KnownID = declared.Over(draft.Live.Subscription), draft.Live.ID
+			t.stalled = draft.Hook.Queues() && draft.Live.Health.Stalled()
 		}
 		if now := store.At(b.DB.Now()); draft.Dead {
+			t.stalled = false
 			t.evidence = append(t.evidence, gap.Span{Kind: gap.Dead, Since: cmp.Or(draft.Gap.TypedAt, now), Until: now})
 		}
 		targets, draftOf[t] = append(targets, t), draft

@@ -28,11 +28,12 @@ const (
 	exportSpacing = 10 * time.Minute
 )
 
-// Refresher replaces rebuilt bodies that went stale in the queue. It implements delivery.Vetter.
+// Refresher keeps old state from overwriting new. It implements delivery.Vetter.
 type Refresher struct {
 	DB *store.DB
 
-	bySource sync.Map
+	// bySource has each source's *changes, and byHook each hook's *arrivals.
+	bySource, byHook sync.Map
 }
 
 // changes is what has changed at one source in a span of time. One question to the provider
@@ -48,6 +49,22 @@ type changes struct {
 
 // Vet implements delivery.Vetter.
 func (r *Refresher) Vet(ctx context.Context, writer store.Writer, hook *catalog.Hook, batch []delivery.Delivery, busy func(string) bool) (map[int64]bool, error) {
+	if some, err := r.setOvertakenAside(ctx, writer, hook, batch); some || err != nil {
+		return everyID(batch), err
+	}
+	return r.replaceStale(ctx, writer, hook, batch, busy)
+}
+
+func everyID(deliveries []delivery.Delivery) map[int64]bool {
+	ids := make(map[int64]bool, len(deliveries))
+	for _, d := range deliveries {
+		ids[d.ID] = true
+	}
+	return ids
+}
+
+// replaceStale rebuilds the bodies that went stale in the queue.
+func (r *Refresher) replaceStale(ctx context.Context, writer store.Writer, hook *catalog.Hook, batch []delivery.Delivery, busy func(string) bool) (map[int64]bool, error) {
 	tracker, ok := hook.Source.API.(provider.Tracker)
 	now := r.DB.Now()
 	oldest, touched := now, time.Time{}
@@ -76,20 +93,13 @@ func (r *Refresher) Vet(ctx context.Context, writer store.Writer, hook *catalog.
 	if len(stale) == 0 {
 		return nil, nil
 	}
-	outdated := map[int64]bool{}
-	for _, d := range stale {
-		outdated[d.ID] = true
-	}
 	sink := &replaceSink{db: r.DB, writer: writer, hook: hook, busy: busy}
 	if len(stale) > fewRecords && len(known.records) > manyChanges && now.Sub(known.exportedAt) > exportSpacing {
 		known.exportedAt = now
 		// The export may also replace those that change while it runs, so all must be read again.
-		for _, d := range batch {
-			outdated[d.ID] = true
-		}
-		return outdated, sink.rebuild(ctx, provider.Search{ChangedSince: oldest.Add(-askOverlap)})
+		return everyID(batch), sink.rebuild(ctx, provider.Search{ChangedSince: oldest.Add(-askOverlap)})
 	}
-	return outdated, sink.rebuildEach(ctx, stale[:min(len(stale), fewRecords)], known.records)
+	return everyID(stale), sink.rebuildEach(ctx, stale[:min(len(stale), fewRecords)], known.records)
 }
 
 // cover asks the provider, unless the changes already reach from oldest to a recent moment that

@@ -29,8 +29,8 @@ func (s *replaceSink) rebuild(ctx context.Context, search provider.Search) error
 		if err != nil {
 			return err
 		}
-		if CanRecover(s.hook.Source.Source, sub) == nil {
-			search.Wants = append(search.Wants, provider.Want{Subscription: sub})
+		if CanRecover(s.hook.Source.Source, sub.Subscription) == nil {
+			search.Wants = append(search.Wants, provider.Want{Subscription: sub.Subscription, KnownID: sub.KnownID})
 		}
 	}
 	if len(search.Wants) == 0 {
@@ -140,7 +140,7 @@ func (s *replaceSink) Commit(ctx context.Context, batch provider.Batch) error {
 }
 
 func (s *replaceSink) replace(ctx context.Context, tx *store.Tx, old delivery.Delivery, event *provider.Event, asOf time.Time) error {
-	known, err := delivery.Lookup(ctx, tx, s.hook.ID, []string{old.Record})
+	known, err := delivery.Lookup(ctx, tx, s.hook.ID, delivery.Key{Record: old.Record, EventID: event.ID})
 	if err != nil {
 		return err
 	}
@@ -161,13 +161,14 @@ func (s *replaceSink) replace(ctx context.Context, tx *store.Tx, old delivery.De
 			item.Hold = delivery.Cancelled
 		}
 	}
+	item.State = verdict{hold: item.Hold}.state()
 	return delivery.Replace(ctx, tx, old, item)
 }
 
 // followed reports whether the given event is queued behind a delivery, for the same receiver.
 func (s *replaceSink) followed(ctx context.Context, db store.Reader, d delivery.Delivery, eventID string) (bool, error) {
 	for _, hookID := range s.hook.SiblingIDs() {
-		known, err := delivery.Lookup(ctx, db, hookID, []string{d.Record})
+		known, err := delivery.Lookup(ctx, db, hookID, delivery.Key{Record: d.Record, EventID: eventID})
 		if entry := known[eventID]; err != nil || entry.State == delivery.Pending && entry.DeliveryID > d.ID {
 			return err == nil, err
 		}

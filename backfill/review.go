@@ -75,7 +75,7 @@ func (r *Reviewer) review(ctx context.Context, tx *store.Tx, id int64) error {
 	if err != nil {
 		return err
 	}
-	r.Log.Info("gap "+g.Status(account), "gap", g.ID, "event", g.Key, "found", account.Found, "delivered", account.Delivered, "held", account.Held)
+	r.Log.Info("gap "+g.Status(account), "gap", g.ID, "event", g.Label(), "found", account.Found, "delivered", account.Delivered, "held", account.Held)
 	return alerting.Resolve(ctx, tx, g.ProblemKey(), outcome(&g, account))
 }
 
@@ -95,7 +95,9 @@ func ending(g *gap.Gap) string {
 	switch {
 	case g.Abandoned:
 		return "It is no longer followed."
-	case g.Cause == gap.ReceiverDown:
+	case g.Flushed:
+		return "The hook works again, and the provider has sent its own queue, so nothing was sent on top of that."
+	case g.Cause == gap.ReceiverDown || g.Cause == gap.Failing:
 		return "The receiver answers again."
 	case g.Cause == gap.Missing:
 		return "The hook was re-created."
@@ -106,7 +108,7 @@ func ending(g *gap.Gap) string {
 
 func outcome(g *gap.Gap, account gap.Account) string {
 	sentences := []string{fmt.Sprintf("%s Gap %d covers %s.", ending(g), g.ID, g.Window())}
-	if !g.Unsearched() {
+	if !g.Unsearched() && (!g.Flushed || account.Found > 0) {
 		sentences = append(sentences, account.String())
 	}
 	for _, loss := range g.Losses.V {
@@ -157,8 +159,14 @@ func (h Holds) String() string {
 // Advice gives the command that releases the held events.
 func (h Holds) Advice(gapID int64) string {
 	flags := fmt.Sprintf("--gap %d", gapID)
-	if len(h) == 1 && h[0].Hold == delivery.Cancelled {
-		flags += " --reason cancelled"
+	var harmful []string
+	for _, group := range h {
+		if group.Hold.Harmful() {
+			harmful = append(harmful, string(group.Hold))
+		}
+	}
+	if len(harmful) == len(h) {
+		flags += " --reason " + strings.Join(harmful, ",")
 	}
 	return fmt.Sprintf("To send them: hookmedic deliveries release %s (or drop them: hookmedic deliveries discard %s)", flags, flags)
 }
@@ -177,7 +185,7 @@ func (r *Reviewer) tellHeld(ctx context.Context, tx *store.Tx, g *gap.Gap, held 
 	if err := tx.Get(ctx, &source, `SELECT s.name FROM sources s JOIN hooks h ON h.source_id = s.id WHERE h.id = ?`, g.HookID); err != nil {
 		return err
 	}
-	title := fmt.Sprintf("Holding %s of %s in gap %d", text.Count(total, g.Key+" event"), source, g.ID)
+	title := fmt.Sprintf("Holding %s of %s in gap %d (%s)", text.Count(total, "event"), source, g.ID, g.Label())
 	return alerting.Raise(ctx, tx, "held", alerting.Problem{
 		Key: key, Severity: alerting.Warning, Title: title,
 		Detail: fmt.Sprintf("Nothing is lost. Held: %s.", held), Next: held.Advice(g.ID),

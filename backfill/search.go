@@ -42,6 +42,12 @@ func CanRecover(source *config.Source, sub provider.Subscription) error {
 // find runs the targets through the provider, and returns each one's losses.
 func find(ctx context.Context, source *catalog.Source, id string, targets []*target, sinkFor func([]*target) provider.Sink) (map[*target][]provider.Loss, error) {
 	losses := map[*target][]provider.Loss{}
+	lose := func(t *target, loss provider.Loss) {
+		// What cannot be counted of a flushed gap was delivered all the same.
+		if !t.gap.Flushed {
+			losses[t] = append(losses[t], loss)
+		}
+	}
 	query := provider.Search{ID: id}
 	var searched []*target
 	for _, t := range targets {
@@ -49,14 +55,15 @@ func find(ctx context.Context, source *catalog.Source, id string, targets []*tar
 		if span.Empty() {
 			continue
 		}
-		if err := CanRecover(source.Source, t.subscription); err != nil {
-			losses[t] = []provider.Loss{{What: "all " + t.gap.Key + " events", Why: err.Error(), Whole: true}}
+		want := t.want()
+		if err := CanRecover(source.Source, want.Subscription); err != nil {
+			lose(t, provider.Loss{What: "all " + t.gap.Label() + " events", Why: err.Error(), Whole: true})
 			continue
 		}
 		if len(searched) == 0 || span.Since.Before(query.ChangedSince) {
 			query.ChangedSince = span.Since
 		}
-		searched, query.Wants = append(searched, t), append(query.Wants, provider.Want{Subscription: t.subscription, Window: span})
+		searched, query.Wants = append(searched, t), append(query.Wants, want)
 	}
 	if len(searched) == 0 {
 		return losses, nil
@@ -65,7 +72,7 @@ func find(ctx context.Context, source *catalog.Source, id string, targets []*tar
 	query.ID = fmt.Sprintf("%s %x", id, sha256.Sum256(fmt.Append(nil, query.Wants)))
 	found, err := source.API.(provider.Recoverer).Recover(ctx, query, sinkFor(searched))
 	for _, loss := range found {
-		losses[searched[loss.Want]] = append(losses[searched[loss.Want]], loss)
+		lose(searched[loss.Want], loss)
 	}
 	return losses, err
 }
@@ -143,7 +150,7 @@ func (s *search) finish(ctx context.Context, tx *store.Tx, t *target, losses []p
 	if g.Deferred > 0 {
 		settlesAt = window.Later(settlesAt.Add(policy.RetrySpan), tx.Now.Add(time.Minute))
 	}
-	if !s.StartedAt.Before(settlesAt) || g.Unsearched() || g.Window().Empty() {
+	if !s.StartedAt.Before(settlesAt) || g.Flushed || g.Unsearched() || g.Window().Empty() {
 		phase, settlesAt = gap.Done, time.Time{}
 	}
 	return tx.Exec(ctx, `UPDATE gaps SET phase = ?, settles_at = ?, losses = ?, needs_review = TRUE WHERE id = ? AND revision = ?`,

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -37,7 +38,8 @@ func (p *planner) Known(ctx context.Context, events []provider.Event) (known []b
 	}
 	known = make([]bool, len(events))
 	for i := range events {
-		known[i] = p.known.entry(p.targets[events[i].Want], &events[i]) != nil
+		t := p.targets[events[i].Want]
+		known[i] = t.gap.Flushed || p.known.entry(t, &events[i]) != nil
 	}
 	return known, nil
 }
@@ -76,23 +78,14 @@ func (s *queueSink) Commit(ctx context.Context, batch provider.Batch) error {
 	if batch.AsOf.IsZero() {
 		batch.AsOf = s.db.Now()
 	}
-	var items []delivery.Item
-	offsets := map[*step]int64{}
-	for _, step := range steps {
-		if step.adds() {
-			offsets[step] = int64(len(items))
-			items = append(items, delivery.Item{
-				HookID: step.target.hook.ID, Event: step.event, Message: delivery.Pack(step.event.Message), AsOf: batch.AsOf, Hold: step.hold,
-			})
-		}
-	}
+	items, places := itemsOf(steps, batch.AsOf)
 	defer s.queued.Ring()
 	return s.writer.Tx(ctx, func(tx *store.Tx) error {
 		first, err := delivery.Enqueue(ctx, tx, items)
 		if err != nil {
 			return err
 		}
-		if err := s.account(ctx, tx, steps, func(added *step) int64 { return first + offsets[added] }); err != nil {
+		if err := s.account(ctx, tx, steps, first, places); err != nil {
 			return err
 		}
 		return s.saveState(ctx, tx, batch.State)
@@ -100,7 +93,7 @@ func (s *queueSink) Commit(ctx context.Context, batch provider.Batch) error {
 }
 
 // account ties each event's delivery to the gap that found it.
-func (s *queueSink) account(ctx context.Context, tx *store.Tx, steps []*step, idOf func(*step) int64) error {
+func (s *queueSink) account(ctx context.Context, tx *store.Tx, steps []*step, first int64, places map[*step]place) error {
 	var links [][]any
 	var requeued []int64
 	deferred := map[*target]int{}
@@ -109,12 +102,11 @@ func (s *queueSink) account(ctx context.Context, tx *store.Tx, steps []*step, id
 		switch {
 		case step.deferred:
 			deferred[step.target]++
-		case step.twin != nil:
-			links = append(links, []any{gapID, idOf(step.twin), false})
 		case step.entry == nil:
-			links = append(links, []any{gapID, idOf(step), false})
+			at := places[cmp.Or(step.twin, step)]
+			links = append(links, []any{gapID, first + int64(at.item), at.part, false})
 		default:
-			links = append(links, []any{gapID, step.entry.DeliveryID, step.entry.State == delivery.Delivered})
+			links = append(links, []any{gapID, step.entry.DeliveryID, step.entry.Part, step.entry.State == delivery.Delivered})
 			if step.requeue {
 				requeued = append(requeued, step.entry.DeliveryID)
 			}
@@ -132,7 +124,7 @@ func (s *queueSink) account(ctx context.Context, tx *store.Tx, steps []*step, id
 	if err := delivery.Requeue(ctx, tx, requeued); err != nil {
 		return err
 	}
-	return tx.Insert(ctx, `INSERT INTO gap_deliveries (gap_id, delivery_id, earlier) VALUES ? ON CONFLICT DO NOTHING`, links)
+	return tx.Insert(ctx, `INSERT INTO gap_deliveries (gap_id, delivery_id, part, earlier) VALUES ? ON CONFLICT DO NOTHING`, links)
 }
 
 func (s *queueSink) saveState(ctx context.Context, tx *store.Tx, state map[string][]byte) error {

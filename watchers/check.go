@@ -13,6 +13,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/lease"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/vault"
 	"github.com/hookmedic/hookmedic/internal/wait"
 )
 
@@ -24,6 +25,7 @@ const ConfirmPause = time.Second
 type Watcher struct {
 	DB           *store.DB
 	Leases       *lease.Holder
+	Vault        *vault.Vault
 	Log          *slog.Logger
 	ConfirmPause time.Duration
 	// KeepHistory is how long providers keep what they copy, beyond what unfinished gaps need.
@@ -43,6 +45,8 @@ type Options struct {
 	Since time.Time
 	// DryRun records nothing, and reports the repairs instead of making them.
 	DryRun bool
+	// Scheduled says that another check follows soon, so a run of failures can stay one gap.
+	Scheduled bool
 }
 
 // Check runs one check of a source, waiting for any other to end first. The report's error
@@ -88,6 +92,9 @@ func (c *check) run(ctx context.Context) error {
 		if !c.DryRun && hook.StoredReceiverID != hook.ReceiverID {
 			return c.fail(ctx, errStaleConfig)
 		}
+	}
+	if err := c.loadKeyrings(ctx); err != nil {
+		return c.fail(ctx, err)
 	}
 	listing, err := c.list(ctx)
 	c.listedAt = c.DB.Now()

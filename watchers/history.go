@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
@@ -35,6 +36,18 @@ func (w *Watcher) Observe(ctx context.Context, report Report, progress func(step
 	})
 }
 
+// ReportUnobserved raises the problem that a source's history could not be copied.
+func (w *Watcher) ReportUnobserved(ctx context.Context, source *catalog.Source, cause error) error {
+	return w.DB.Tx(ctx, func(tx *store.Tx) error {
+		return alerting.Raise(ctx, tx, "unknown "+source.Type.Name, alerting.Problem{
+			Key: historyProblem(source.ID), Severity: alerting.Error,
+			Title:  fmt.Sprintf("Cannot copy the history of %s from %s", source.Name, source.Type.Title),
+			Detail: fmt.Sprintf("%v. Its hooks are still watched, but an outage would be recovered less exactly.", cause),
+			Next:   "hookmedic check --source " + source.Name,
+		})
+	})
+}
+
 func (w *Watcher) observationOf(ctx context.Context, report Report) (provider.Observation, error) {
 	observation := provider.Observation{KeepSince: w.DB.Now().Add(-w.KeepHistory)}
 	unfinished, err := gap.Select(ctx, w.DB, `hook_id IN (?) AND phase <> 'done'`, report.Source.HookIDs())
@@ -46,12 +59,12 @@ func (w *Watcher) observationOf(ctx context.Context, report Report) (provider.Ob
 	}
 	for _, finding := range report.Hooks {
 		declared, _ := finding.Hook.Declared(finding.Key)
-		observed := provider.Observed{Live: finding.Live}
-		if observed.Subscription, err = finding.Hook.Effective(ctx, w.DB, declared); err != nil {
+		effective, err := finding.Hook.Effective(ctx, w.DB, declared)
+		if err != nil {
 			return observation, err
 		}
-		observed.GapOpenedAt = openedAt(report.Gaps, finding)
-		observation.Subscriptions = append(observation.Subscriptions, observed)
+		observation.Subscriptions = append(observation.Subscriptions,
+			provider.Observed{Subscription: effective.Subscription, Live: finding.Live, GapOpenedAt: openedAt(report.Gaps, finding)})
 	}
 	return observation, nil
 }

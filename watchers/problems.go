@@ -30,7 +30,7 @@ func (c *check) raiseUnknown(ctx context.Context, tx *store.Tx, cause error) err
 
 // UnseenAdvice says what to do about a source none of whose hooks has been seen.
 func UnseenAdvice(source *catalog.Source) string {
-	return fmt.Sprintf("%s If the hooks are really gone, run: hookmedic repair --source %s --create --since WHEN", source.Type.Policy.UnseenHint, source.Name)
+	return fmt.Sprintf("%s If the hooks are really gone, run: hookmedic repair --source %s --create --since WHEN", source.Type.Policy.UnseenHint, source.DeclaredName())
 }
 
 func (c *check) raiseUnseen(ctx context.Context, tx *store.Tx) error {
@@ -42,19 +42,23 @@ func (c *check) raiseUnseen(ctx context.Context, tx *store.Tx) error {
 	})
 }
 
+func (c *check) nameOf(sub *watched) string { return sub.declared.Label() + " of " + c.Name }
+
 func (c *check) gapTitle(sub *watched) string {
-	what := sub.Key + " of " + c.Name
-	switch sub.gap.Cause {
-	case gap.ReceiverDown:
+	what := c.nameOf(sub)
+	switch cause := sub.gap.Cause; {
+	case cause == gap.ReceiverDown:
 		return fmt.Sprintf("The receiver of %s is down (%s)", what, secret.URL(sub.hook.URL))
-	case gap.Missing:
+	case cause == gap.Missing:
 		return fmt.Sprintf("The hook %s is gone from %s", what, c.Type.Title)
-	case gap.Replaced:
+	case cause == gap.Replaced:
 		return fmt.Sprintf("The hook %s was removed and re-created between two checks", what)
-	case gap.Changed:
+	case cause == gap.Changed:
 		return fmt.Sprintf("The hook %s was changed at %s", what, c.Type.Title)
+	case !sub.DoomedAt.IsZero():
+		return fmt.Sprintf("The hook %s is %s, and %s will delete it at %s", what, cause, c.Type.Title, text.Time(sub.DoomedAt.Time))
 	default:
-		return fmt.Sprintf("The hook %s is %s at %s", what, sub.gap.Cause, c.Type.Title)
+		return fmt.Sprintf("The hook %s is %s at %s", what, cause, c.Type.Title)
 	}
 }
 
@@ -62,22 +66,33 @@ func (c *check) gapTitle(sub *watched) string {
 func (c *check) raiseGap(ctx context.Context, tx *store.Tx, sub *watched) error {
 	g := sub.gap
 	problem := alerting.Problem{Key: g.ProblemKey(), Severity: alerting.Critical, Title: c.gapTitle(sub), Next: "hookmedic gaps --source " + c.Name}
+	if g.Cause == gap.ReceiverDown || g.Flushed {
+		problem.Severity = alerting.Error
+	}
 	if g.Cause == gap.ReceiverDown {
-		problem.Severity, problem.Since = alerting.Error, g.Since
+		problem.Since = g.Since
 	}
 	switch {
+	case g.Phase != gap.Open && g.Flushed:
+		problem.Detail = fmt.Sprintf("It works again, and %s has nothing left in its queue. Gap %d covers %s.", c.Type.Title, g.ID, g.Window())
 	case g.Phase != gap.Open && sub.action != "":
 		problem.Detail = fmt.Sprintf("hookmedic has %s it, and is recovering gap %d, %s.", sub.action, g.ID, g.Window())
 	case g.Phase != gap.Open:
-		problem.Detail = fmt.Sprintf("It works again, and hookmedic is recovering gap %d, %s.", g.ID, g.Window())
+		problem.Detail = fmt.Sprintf("The receiver answers, and hookmedic is recovering gap %d, %s.", g.ID, g.Window())
 	case sub.hook.down != "":
 		problem.Detail = fmt.Sprintf("The receiver does not answer (%s). Gap %d is open %s; repair and recovery start when it does.", sub.hook.down, g.ID, g.Window())
 		problem.Next = "Bring the receiver back. To follow: hookmedic status"
 	default:
 		problem.Detail = fmt.Sprintf("Gap %d is open %s.", g.ID, g.Window())
 		problem.Next = "Unless hookmedic run is running: hookmedic repair --source " + c.Name
+		if sub.Drift == Failing {
+			problem.Next = "The receiver answers, but has not been accepting deliveries: look at its log. To follow: hookmedic status"
+		}
 	}
-	if g.Undated {
+	if sub.Detail != "" {
+		problem.Detail = fmt.Sprintf("At %s: %s. %s", c.Type.Title, sub.Detail, problem.Detail)
+	}
+	if g.NeedsStart() {
 		problem.Next = gap.DateAdvice(c.Name)
 	}
 	return alerting.Raise(ctx, tx, sub.hook.Outage(), problem)
@@ -85,15 +100,19 @@ func (c *check) raiseGap(ctx context.Context, tx *store.Tx, sub *watched) error 
 
 // raiseUnrepaired tells of drift that a repair has left. Waiting for the receiver is told by the gap.
 func (c *check) raiseUnrepaired(ctx context.Context, tx *store.Tx, sub *watched) error {
-	what := sub.Key + " of " + c.Name
+	what, fix := c.nameOf(sub), c.remedyFor(sub)
 	problem := alerting.Problem{Key: repairProblem(sub.HookID, sub.Key), Severity: alerting.Critical, Title: "Cannot repair " + what}
 	switch {
-	case sub.repairErr != nil:
+	case sub.repairErr != nil && sub.Rejection == "":
 		problem.Detail = fmt.Sprintf("%v. It is tried again at each check.", sub.repairErr)
 		problem.Next = "Remove the cause, then run: hookmedic repair --source " + c.Name
-	case sub.match.Drift == Unseen || sub.match.Drift == Failing || sub.hook.down != "":
+	case sub.repairErr == nil && (sub.match.Drift == Unseen || sub.match.Drift == Failing && fix == nil || sub.hook.down != ""):
 		return nil
-	case c.remedyFor(sub) == nil:
+	case sub.Rejection != "":
+		problem.Title = "The receiver refuses the repair of " + what
+		problem.Detail = fmt.Sprintf("%s. It is tried again, at least every %.0f minutes.", sub.Rejection, longestRejectedBackoff.Minutes())
+		problem.Next = "Remove the cause, then run: hookmedic repair --force --source " + c.Name
+	case fix == nil:
 		problem.Detail = fmt.Sprintf("It is %s, and %s's API cannot mend that.", sub.match.describe(), c.Type.Title)
 		problem.Next = "Repair it by hand at " + c.Type.Title + "."
 	default:
@@ -107,10 +126,14 @@ func (c *check) raiseUnrepaired(ctx context.Context, tx *store.Tx, sub *watched)
 func (c *check) raiseHandover(ctx context.Context, tx *store.Tx, sub *watched) error {
 	return alerting.Raise(ctx, tx, sub.hook.Outage(), alerting.Problem{
 		Key: secretProblem(sub.HookID, sub.Key), Severity: alerting.Critical,
-		Title:  fmt.Sprintf("The hook %s of %s has a new secret that the receiver does not know", sub.Key, c.Name),
+		Title:  fmt.Sprintf("The hook %s has a new secret that the receiver has not accepted", c.nameOf(sub)),
 		Detail: c.Type.Title + " issued it when the hook was re-created, and hookmedic has saved it.",
-		Next:   sub.Handover,
+		Next:   sub.handoverAdvice(),
 	})
+}
+
+func (w *watched) handoverAdvice() string {
+	return w.Handover + " To see it: hookmedic secret show --source " + w.hook.Source.Name
 }
 
 func (m Match) describe() string {

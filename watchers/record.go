@@ -28,17 +28,21 @@ func (c *check) recordFailure(ctx context.Context, tx *store.Tx, cause error) er
 	if err := tx.Exec(ctx, `UPDATE sources SET check_failures = ?, check_error = ? WHERE id = ?`, c.CheckFailures, text.Line(cause.Error()), c.ID); err != nil {
 		return err
 	}
-	class, _ := provider.Classify(cause)
-	if c.CheckFailures < failuresToAlert && (class == provider.Transient || class == provider.Throttled) {
+	if !worthAlerting(cause, c.CheckFailures) {
 		return nil
 	}
 	return c.raiseUnknown(ctx, tx, cause)
 }
 
+func worthAlerting(cause error, failures int) bool {
+	class, _ := provider.Classify(cause)
+	return failures >= failuresToAlert || class != provider.Transient && class != provider.Throttled
+}
+
 // record stores what a check saw: the listing, and the probes that followed it.
 func (c *check) record(ctx context.Context, tx *store.Tx) error {
 	if c.FirstCheckedAt.IsZero() {
-		c.FirstCheckedAt = store.At(c.listedAt)
+		c.FirstCheckedAt = store.At(cmp.Or(c.JoinedAfter, c.listedAt))
 	}
 	if c.CheckFailures > 0 {
 		if err := alerting.Resolve(ctx, tx, unknownProblem(c.ID), "Checks work again."); err != nil {

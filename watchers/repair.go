@@ -19,6 +19,8 @@ const (
 	freeRepairs    = 3
 	firstBackoff   = 5 * time.Minute
 	longestBackoff = 4 * time.Hour
+	// A repair that the receiver refuses is what ends the outage once the receiver is fixed.
+	longestRejectedBackoff = 30 * time.Minute
 	// repairGrace is how long a shutdown waits for a repair that has begun.
 	repairGrace = 10 * time.Second
 )
@@ -55,8 +57,14 @@ func (w *watched) streak() int {
 
 // backoffUntil is zero if the subscription may be repaired now.
 func (c *check) backoffUntil(sub *watched) time.Time {
-	until := sub.RepairedAt.Add(wait.Backoff(sub.streak()-freeRepairs+1, firstBackoff, longestBackoff))
-	if c.Force || sub.streak() < freeRepairs || !until.After(c.listedAt) {
+	longest := longestBackoff
+	if sub.Rejection != "" {
+		longest = longestRejectedBackoff
+	}
+	until := sub.RepairedAt.Add(wait.Backoff(sub.streak()-freeRepairs+1, firstBackoff, longest))
+	// A receiver that has just come back may well be the fixed one.
+	redeployed := sub.Rejection != "" && sub.hook.wasDown
+	if c.Force || redeployed || sub.streak() < freeRepairs || !until.After(c.listedAt) {
 		return time.Time{}
 	}
 	return until
@@ -108,55 +116,65 @@ func (c *check) repairAll(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(repairGrace, cancel) })()
 
-	var attempts []attempt
-	for _, sub := range c.selected() {
+	subs := c.selected()
+	// A second round revives those that first had to be pointed back at the receiver.
+	for range 2 {
+		attempts, err := c.attemptAll(ctx, graceful, subs)
+		if err != nil || len(attempts) == 0 {
+			return err
+		}
+		if err := c.verify(graceful, attempts); err != nil {
+			return err
+		}
+		subs = nil
+		for _, made := range attempts {
+			if made.before.Drift == Changed && made.sub.repairErr == nil && made.sub.match.Drift != None {
+				subs = append(subs, made.sub)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *check) attemptAll(ctx, graceful context.Context, subs []*watched) (attempts []attempt, err error) {
+	for _, sub := range subs {
 		if fix := c.plan(sub); fix != nil && ctx.Err() == nil {
 			made := attempt{remedy: fix, sub: sub, before: sub.memory}
 			if err := c.repair(graceful, &made); err != nil {
-				return err
+				return nil, err
 			}
 			attempts = append(attempts, made)
 		} else if fix == nil && sub.match.Drift != None {
 			if err := c.writer.Tx(graceful, func(tx *store.Tx) error { return c.raiseUnrepaired(graceful, tx, sub) }); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	if len(attempts) == 0 {
-		return nil
-	}
-	return c.verify(graceful, attempts)
+	return attempts, nil
 }
 
 func (c *check) repair(ctx context.Context, made *attempt) error {
 	sub := made.sub
+	repair := provider.Repair{
+		Wanted: sub.wanted(), Live: sub.match.Live, Secret: sub.hook.Secret, Config: sub.hook.Config, SecretLost: sub.secretLost(),
+		Keep: func(ctx context.Context, issued provider.Issued) error { return c.keep(ctx, sub, issued) },
+	}
 	// Writing the intent also proves that the lease is still ours.
 	if err := c.writer.Tx(ctx, func(tx *store.Tx) error {
 		sub.RepairedAt, sub.RepairStreak = store.At(tx.Now), sub.streak()+1
+		if c.Type.Policy.IssuesSecrets {
+			sub.AskedAt = sub.RepairedAt
+		}
 		return sub.save(ctx, tx)
 	}); err != nil {
 		return err
 	}
-	made.err = made.apply(ctx, provider.Repair{
-		Wanted: sub.wanted(), Live: sub.match.Live, Secret: sub.hook.Secret, Config: sub.hook.Config,
-		Keep: func(ctx context.Context, issued provider.Issued) error { return c.keep(ctx, sub, issued) },
-	})
-	return nil
-}
-
-func (c *check) keep(ctx context.Context, sub *watched, created provider.Issued) error {
-	issued, err := created.Secret.Reveal()
-	if err != nil {
-		return err
+	made.err = made.apply(ctx, repair)
+	if class, _ := provider.Classify(made.err); class != provider.Transient {
+		// It was refused, so whatever is listed from now on is not its doing.
+		sub.AskedAt = made.before.AskedAt
 	}
-	// Not through the lease: the provider tells this secret once, whoever holds the lease by now.
-	sub.IssuedSecret, sub.Handover = issued, created.Handover
-	return c.DB.Tx(ctx, func(tx *store.Tx) error {
-		if err := sub.save(ctx, tx); err != nil || sub.Handover == "" {
-			return err
-		}
-		return c.raiseHandover(ctx, tx, sub)
-	})
+	return nil
 }
 
 // verify lists again. The listing decides what happened, whatever the repairs answered: a create
@@ -180,21 +198,28 @@ func (c *check) verify(ctx context.Context, attempts []attempt) error {
 }
 
 func (c *check) judge(ctx context.Context, tx *store.Tx, made attempt) error {
-	sub := made.sub
-	if sub.match.Drift != made.before.Drift && sub.match.Drift != Missing && sub.match.Drift != Unseen {
-		sub.action = made.past
-		c.Log.Info("hook "+made.past, "source", c.Name, "event", sub.Key, "hook", sub.hook.Label())
-		if err := c.observe(ctx, tx, sub); err != nil || sub.match.Drift == None || sub.match.Drift == Failing {
+	sub, drift := made.sub, made.sub.match.Drift
+	class, _ := provider.Classify(made.err)
+	if drift != made.before.Drift && drift != Unseen && (drift != Missing || made.err != nil) {
+		worked := drift == None || made.err == nil && drift != Changed
+		if worked {
+			sub.action, sub.Rejection = made.past, ""
+			c.Log.Info("hook "+made.past, "source", c.Name, "event", sub.declared.Label(), "hook", sub.hook.Label())
+		}
+		if err := c.observe(ctx, tx, sub); err != nil || worked {
 			return err
 		}
 	}
-	if made.err != nil {
-		// A refusal is not an undoing, and the next check may try again.
+	switch sub.Rejection = ""; {
+	case made.err == nil:
+		made.err = errors.New("the hook is " + sub.match.describe() + " even so")
+	case class == provider.Rejected:
+		sub.Rejection = text.Line(made.err.Error())
+	default:
+		// The provider's refusal is not an undoing, and the next check may try again.
 		sub.RepairedAt, sub.RepairStreak = made.before.RepairedAt, made.before.RepairStreak
-	} else {
-		made.err = errors.New("the hook is " + string(sub.match.Drift) + " even so")
 	}
-	sub.repairErr = fmt.Errorf("%s %s: %w", made.verb, sub.Key, made.err)
+	sub.repairErr = fmt.Errorf("%s %s: %w", made.verb, sub.declared.Label(), made.err)
 	sub.action = "could not " + made.verb
 	if err := sub.save(ctx, tx); err != nil {
 		return err

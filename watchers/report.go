@@ -48,6 +48,12 @@ type Finding struct {
 	// State is "ok", "unmanaged", "unknown", or the drift that remains.
 	State       string   `json:"state"`
 	Differences []string `json:"differences,omitempty"`
+	// Detail is what the provider says about its health.
+	Detail string `json:"detail,omitempty"`
+	// DoomedAt is when the provider will delete it, unless a delivery succeeds first.
+	DoomedAt store.Time `json:"deletion_at,omitzero"`
+	// Handover is what the operator must do with a secret that the receiver does not have.
+	Handover string `json:"handover,omitempty"`
 	// Was is the drift that this run repaired.
 	Was    Drift  `json:"was,omitempty"`
 	Action string `json:"action,omitempty"`
@@ -67,9 +73,9 @@ func (f Finding) Drifted() bool {
 	return !slices.Contains([]string{StateOK, StateUnmanaged, StateUnknown}, f.State)
 }
 
-// Troubled reports whether any hook has drifted or has a receiver that is down.
+// Troubled reports whether any hook has drifted, or has a receiver that is down or lacks its secret.
 func (r Report) Troubled() bool {
-	return slices.ContainsFunc(r.Hooks, func(f Finding) bool { return f.Drifted() || f.ReceiverError != "" })
+	return slices.ContainsFunc(r.Hooks, func(f Finding) bool { return f.Drifted() || f.ReceiverError != "" || f.Handover != "" })
 }
 
 // Checked reports whether the provider could be asked.
@@ -103,6 +109,12 @@ func (s *watchedSource) report() Report {
 		finding := Finding{
 			Hook: hook.Hook, Live: sub.match.Live, Name: hook.Name, Key: sub.Key, Event: sub.declared.Label(), URL: secret.URL(hook.URL), Action: sub.action,
 			State: cmp.Or(string(sub.match.Drift), StateOK), Differences: sub.match.Differences, Receiver: "reachable", ReceiverError: hook.down,
+		}
+		if finding.Detail, finding.DoomedAt = sub.Detail, sub.DoomedAt; finding.Live != nil {
+			finding.Detail, finding.DoomedAt = finding.Live.Detail, store.At(finding.Live.DoomedAt)
+		}
+		if sub.Handover != "" && (!sub.Handshake || sub.match.Drift != None) {
+			finding.Handover = sub.handoverAdvice()
 		}
 		if sub.found != sub.match.Drift {
 			finding.Was = sub.found

@@ -35,6 +35,15 @@ func orphanedProblems(ctx context.Context, db store.Reader, declared *catalog.Ca
 			problems = append(problems, g.ProblemKey())
 		}
 	}
+	var families []string
+	if err := db.Select(ctx, &families, `SELECT key FROM families WHERE error <> ''`); err != nil {
+		return nil, err
+	}
+	for _, key := range families {
+		if !slices.ContainsFunc(declared.Families, func(family *catalog.Family) bool { return family.Key() == key }) {
+			problems = append(problems, familyProblem(key))
+		}
+	}
 	var subs []struct {
 		SourceID int64 `db:"source_id"`
 		HookID   int64 `db:"hook_id"`
@@ -51,7 +60,7 @@ func orphanedProblems(ctx context.Context, db store.Reader, declared *catalog.Ca
 			problems = append(problems, delivery.HookProblems(sub.HookID)...)
 		}
 		if !slices.ContainsFunc(declared.Sources, func(source *catalog.Source) bool { return source.ID == sub.SourceID }) {
-			problems = append(problems, unknownProblem(sub.SourceID), unseenProblem(sub.SourceID))
+			problems = append(problems, unknownProblem(sub.SourceID), historyProblem(sub.SourceID), unseenProblem(sub.SourceID))
 		}
 	}
 	return problems, err

@@ -3,6 +3,8 @@ package watchers
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/gap"
@@ -25,6 +27,8 @@ type watchedSource struct {
 	dated  []*gap.Gap
 	// identity is that of the latest listing.
 	identity string
+	// kin has, for a new member of a family, the identities under which the others' hooks were seen.
+	kin []string
 }
 
 type watchedHook struct {
@@ -41,6 +45,7 @@ type watchedHook struct {
 	// outage is set if the receiver has been down for long enough to lose events, and wasDown if
 	// it was down at the check before.
 	outage, wasDown bool
+	keyring         catalog.Keyring
 }
 
 // watched is one declared subscription.
@@ -56,20 +61,8 @@ type watched struct {
 	// found is the drift before any repair.
 	found     Drift
 	repairErr error
-}
-
-type memory struct {
-	HookID       int64 `db:"hook_id"`
-	Key          string
-	LiveID       string `db:"live_id"`
-	Settings     store.JSON[provider.Subscription]
-	SeenAt       store.Time `db:"seen_at"`
-	Drift        Drift
-	DriftSince   store.Time `db:"drift_since"`
-	RepairedAt   store.Time `db:"repaired_at"`
-	RepairStreak int        `db:"repair_streak"`
-	IssuedSecret string     `db:"issued_secret"`
-	Handover     string
+	// issuedAt is when this check got the secret of a subscription that it had created.
+	issuedAt time.Time
 }
 
 var errStaleConfig = errors.New("another hookmedic has since used this database with another URL for one of these hooks; restart this one with the current config")
@@ -79,6 +72,11 @@ func load(ctx context.Context, db store.Reader, source *catalog.Source) (*watche
 	if _, err := db.Find(ctx, state, `
 		SELECT seen_identity, first_checked_at, checked_at, check_failures, check_error FROM sources WHERE id = ?`, source.ID); err != nil {
 		return nil, err
+	}
+	if !source.JoinedAfter.IsZero() && state.SeenIdentity == "" {
+		if err := db.Select(ctx, &state.kin, `SELECT DISTINCT seen_identity FROM sources WHERE family = ?`, source.Family.Key()); err != nil {
+			return nil, err
+		}
 	}
 	var memories []memory
 	if err := db.Select(ctx, &memories, `SELECT * FROM subscriptions WHERE hook_id IN (?)`, source.HookIDs()); err != nil {
@@ -144,8 +142,11 @@ func (s *watchedSource) compare(listing provider.Listing, trusted bool) {
 	for i, sub := range managed {
 		sub.match = matches[i]
 		trusted = trusted || sub.match.Live != nil
+		if sub.secretLost() {
+			sub.match.Drift, sub.match.Differences = Changed, append(sub.match.Differences, "secret")
+		}
 	}
-	if trusted {
+	if trusted || slices.Contains(s.kin, listing.Identity) {
 		s.SeenIdentity = listing.Identity
 	}
 	// Wrong credentials, or hooks declared elsewhere, look like total loss.
@@ -162,14 +163,4 @@ func (w *watched) wanted() provider.Subscription {
 		return w.declared.Over(w.match.Live.Subscription)
 	}
 	return w.declared.Over(w.Settings.V)
-}
-
-func (m *memory) save(ctx context.Context, tx *store.Tx) error {
-	return tx.Exec(ctx, `
-		INSERT INTO subscriptions (hook_id, key, live_id, settings, seen_at, drift, drift_since, repaired_at, repair_streak, issued_secret, handover)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (hook_id, key) DO UPDATE SET live_id = excluded.live_id, settings = excluded.settings, seen_at = excluded.seen_at,
-			drift = excluded.drift, drift_since = excluded.drift_since, repaired_at = excluded.repaired_at,
-			repair_streak = excluded.repair_streak, issued_secret = excluded.issued_secret, handover = excluded.handover`,
-		m.HookID, m.Key, m.LiveID, m.Settings, m.SeenAt, m.Drift, m.DriftSince, m.RepairedAt, m.RepairStreak, m.IssuedSecret, m.Handover)
 }

@@ -25,7 +25,7 @@ type action struct {
 }
 
 var actions = []action{
-	{"release", "released", "Send held deliveries; those of cancelled records only by id or --reason cancelled", "delivery", delivery.Release, true},
+	{"release", "released", "Send held deliveries; cancelled and overtaken ones only by id or --reason", "delivery", delivery.Release, true},
 	{"retry", "retried", "Send failed and pending deliveries now; by id, also delivered and discarded ones", "delivery", delivery.Retry, true},
 	{"discard", "discarded", "Give up on held and failed deliveries; on pending ones by id or --status pending", "delivery", delivery.Discard, false},
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/engine"
 	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/watchers"
 	"github.com/hookmedic/hookmedic/watchers/all"
 )
 
@@ -63,7 +64,31 @@ func (a *app) withEngine(ctx context.Context, options engine.Options, work func(
 	} else if !known {
 		a.note("This database has no history: no hook has been seen and no delivery is on record.")
 	}
-	return work(e)
+	progress := a.newProgress()
+	e.Checking = func(step string, done, total int64) {
+		if progress.show(step, done, total); done == total {
+			progress.end()
+		}
+	}
+	err = work(e)
+	// A stale list of members outranks whatever was found about those on it.
+	if unlisted := e.Catalog.Unlisted(); unlisted != nil && options.Discover {
+		if errors.Is(err, errUnfinished) {
+			return unlisted
+		}
+		return errors.Join(unlisted, err)
+	}
+	return err
+}
+
+// observe lets the providers copy their history, with a progress bar.
+func (a *app) observe(ctx context.Context, e *engine.Engine, reports []watchers.Report) error {
+	if e.ReadOnly {
+		return nil
+	}
+	progress := a.newProgress()
+	defer progress.end()
+	return e.Observe(ctx, reports, progress.show)
 }
 
 func (a *app) note(format string, args ...any) {

@@ -46,7 +46,7 @@ func (a *app) backfillCommand() *cobra.Command {
 				flags.Window.Until = now
 			}
 			ctx := command.Context()
-			return a.withEngine(ctx, engine.Options{ReadOnly: !flags.sends()}, func(e *engine.Engine) error { return a.backfill(ctx, e, flags) })
+			return a.withEngine(ctx, engine.Options{ReadOnly: !flags.sends(), Discover: true}, func(e *engine.Engine) error { return a.backfill(ctx, e, flags) })
 		},
 	}
 	command.Flags().StringVar(&flags.window.since, "since", "", "the start `T` of the window: "+timeForms)

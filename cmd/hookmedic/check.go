@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -15,10 +15,11 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Show drift, and change nothing at the provider",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withEngine(command.Context(), engine.Options{KeepURLs: true}, func(e *engine.Engine) error {
+			return a.withEngine(command.Context(), engine.Options{KeepURLs: true, Discover: true}, func(e *engine.Engine) error {
 				reports := e.Check(command.Context(), watchers.Options{DryRun: e.ReadOnly})
 				err := a.print(map[string]any{"sources": reports}, func(p *page) { p.hooks(reports) })
-				return outcome(cmp.Or(err, failureOf(reports)), troubled(reports))
+				// After the results, since a first snapshot can take minutes.
+				return outcome(errors.Join(err, failureOf(reports), a.observe(command.Context(), e, reports)), troubled(reports))
 			})
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,10 @@ func (f *filterFlags) add(command *cobra.Command) {
 }
 
 func (f *filterFlags) build(ctx context.Context, a *app, e *engine.Engine, ids []string) (filter delivery.Filter, err error) {
-	filter = delivery.Filter{GapIDs: f.gaps, Record: f.record[strings.LastIndexByte(f.record, '/')+1:]}
+	filter = delivery.Filter{GapIDs: f.gaps, Record: f.record}
+	if strings.Contains(f.record, "://") {
+		filter.Record = path.Base(f.record) // A global id, or a pasted link.
+	}
 	var failures [5]error
 	filter.IDs, failures[0] = parseIDs(ids)
 	filter.Window, failures[1] = f.window.parse(time.Now())

@@ -84,7 +84,7 @@ func (a *app) show(ctx context.Context, e *engine.Engine, id int64) error {
 func (p *page) body(body []byte) {
 	var indented bytes.Buffer
 	if json.Indent(&indented, body, "", "  ") != nil {
-		p.lines(cmp.Or(string(body), "The body has been pruned."))
+		p.lines(cmp.Or(string(body), "No body is kept."))
 		return
 	}
 	p.gap()

@@ -75,7 +75,7 @@ func (a *app) print(result any, render func(*page)) error {
 
 func (p *page) hooks(reports []watchers.Report) {
 	var rows, others [][]string
-	var advice []string
+	var advice, unseen []string
 	for _, report := range reports {
 		for _, f := range report.Hooks {
 			state, receiver := f.State, f.Receiver
@@ -88,16 +88,31 @@ func (p *page) hooks(reports []watchers.Report) {
 				receiver += " (" + f.ReceiverError + ")"
 			}
 			rows = append(rows, []string{report.Name, f.Event, f.URL, state, f.Action, receiver})
+			advice = append(advice, remarksOn(report, f)...)
 		}
 		for _, other := range report.Others {
 			others = append(others, []string{report.Name, other.Event, other.URL, "not declared; left alone", "", ""})
 		}
 		if slices.ContainsFunc(report.Hooks, func(f watchers.Finding) bool { return f.State == string(watchers.Unseen) }) {
-			advice = append(advice, report.Name+": "+watchers.UnseenAdvice(report.Source))
+			unseen = append(unseen, report.Source.DeclaredName()+": "+watchers.UnseenAdvice(report.Source))
 		}
 	}
 	p.table([]string{"SOURCE", "EVENT", "URL", "STATE", "ACTION", "RECEIVER"}, append(rows, others...))
-	p.lines(advice...)
+	p.lines(append(advice, slices.Compact(unseen)...)...)
+}
+
+func remarksOn(report watchers.Report, f watchers.Finding) (remarks []string) {
+	name := f.Event + " of " + report.Name
+	if f.Detail != "" {
+		remarks = append(remarks, fmt.Sprintf("%s: %s.", name, f.Detail))
+	}
+	if !f.DoomedAt.IsZero() {
+		remarks = append(remarks, fmt.Sprintf("%s: %s will delete it at %s unless a delivery succeeds.", name, report.Source.Type.Title, text.Time(f.DoomedAt.Time)))
+	}
+	if f.Handover != "" {
+		remarks = append(remarks, fmt.Sprintf("%s has a new secret. %s", name, f.Handover))
+	}
+	return remarks
 }
 
 func (p *page) gaps(gaps []engine.GapReport) {
@@ -116,7 +131,7 @@ func (p *page) gaps(gaps []engine.GapReport) {
 		}
 		rows = append(rows, []string{
 			optional(int(g.ID)), g.Source, g.Event, text.Time(g.Since.Time), text.Time(g.Until.Time), g.Status,
-			strconv.Itoa(g.Found), toSend, delivered, optional(g.Received), pending, strconv.Itoa(g.Held),
+			strconv.Itoa(g.Found), toSend, delivered, optional(g.Received), optional(g.Flushed), pending, strconv.Itoa(g.Held),
 			optional(g.Failed), optional(g.Deferred), optional(g.Superseded), optional(g.Discarded),
 		})
 		for _, loss := range g.Unrecoverable {
@@ -130,7 +145,7 @@ func (p *page) gaps(gaps []engine.GapReport) {
 		}
 	}
 	p.table([]string{
-		"GAP", "SOURCE", "EVENT", "SINCE", "UNTIL", "STATUS", "FOUND", "TO SEND", "DELIVERED", "SENT BEFORE", "PENDING", "HELD",
+		"GAP", "SOURCE", "EVENT", "SINCE", "UNTIL", "STATUS", "FOUND", "TO SEND", "DELIVERED", "SENT BEFORE", "FLUSHED", "PENDING", "HELD",
 		"FAILED", "LEFT TO PROVIDER", "SUPERSEDED", "DISCARDED",
 	}, rows)
 	p.lines(notes...)

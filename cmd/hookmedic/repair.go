@@ -37,7 +37,7 @@ func (a *app) repairCommand() *cobra.Command {
 			}
 			flags.Since = span.Since
 			ctx := command.Context()
-			return a.withEngine(ctx, engine.Options{ReadOnly: flags.DryRun}, func(e *engine.Engine) error {
+			return a.withEngine(ctx, engine.Options{ReadOnly: flags.DryRun, Discover: true}, func(e *engine.Engine) error {
 				if !flags.Since.IsZero() {
 					a.note("Window: %s until the repair.", text.Time(flags.Since))
 				}
@@ -122,5 +122,5 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 	if !flags.Since.IsZero() && !dated && len(unchecked) == 0 && !troubled(reports) {
 		a.note("No gap needed a start, so --since changed nothing. To recover a window anyway: hookmedic backfill --since %s", text.Time(flags.Since))
 	}
-	return outcome(errors.Join(failureOf(reports), failure, a.printRepair(reports, gaps)), troubled(reports) || incomplete(gaps))
+	return outcome(errors.Join(failureOf(reports), failure, a.printRepair(reports, gaps), a.observe(ctx, e, reports)), troubled(reports) || incomplete(gaps))
 }

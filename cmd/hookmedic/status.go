@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -29,7 +29,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, e *engine.Engine) error {
-	var reports []watchers.Report
+	reports := []watchers.Report{}
 	for _, source := range e.Catalog.Sources {
 		report, err := watchers.Recall(ctx, e.DB, source)
 		if err != nil {
@@ -61,6 +61,11 @@ func (a *app) status(ctx context.Context, e *engine.Engine) error {
 		p.hooks(reports)
 		p.gaps(gaps)
 		var lines []string
+		for _, family := range e.Catalog.Families {
+			if family.ListedAt.IsZero() {
+				lines = append(lines, "The members of "+family.Name+" have never been listed.")
+			}
+		}
 		for _, report := range reports {
 			if report.CheckedAt.IsZero() {
 				lines = append(lines, report.Name+" has never been checked.")
@@ -70,5 +75,5 @@ func (a *app) status(ctx context.Context, e *engine.Engine) error {
 		}
 		p.lines(append(lines, fmt.Sprintf("Deliveries: %d pending, %d held, %d failed.", backlog.Pending, backlog.Held, backlog.Failed), blindSpot)...)
 	})
-	return outcome(cmp.Or(err, failureOf(reports)), troubled(reports) || backlog.Total() > 0 || slices.ContainsFunc(gaps, unfinished))
+	return outcome(errors.Join(err, e.Catalog.Unlisted(), failureOf(reports)), troubled(reports) || backlog.Total() > 0 || slices.ContainsFunc(gaps, unfinished))
 }

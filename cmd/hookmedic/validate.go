@@ -48,7 +48,7 @@ func (a *app) validate() error {
 	for _, source := range cfg.Sources {
 		for _, hook := range source.Hooks {
 			for _, sub := range hook.Subscriptions {
-				declared := declaredHook{source.Name, source.API.Account(), sub.Key, secret.URL(sub.URL), hook.Schedule.Spec, hook.Managed, sub.Options, ""}
+				declared := declaredHook{source.Name, source.API.Account(), sub.Label(), secret.URL(sub.URL), hook.Schedule.Spec, hook.Managed, sub.Options, ""}
 				if err := backfill.CanRecover(source, sub); err != nil {
 					declared.NoBackfill = err.Error()
 				}

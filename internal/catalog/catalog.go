@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/provider"
@@ -19,8 +20,10 @@ import (
 
 // Catalog is the config with ids. What has no row yet has an id below 1, which finds no history.
 type Catalog struct {
-	Sources []*Source
-	hooks   map[int64]*Hook
+	// Sources has each family's members in its place.
+	Sources  []*Source
+	Families []*Family
+	hooks    map[int64]*Hook
 }
 
 // Source is a declared source.
@@ -28,6 +31,10 @@ type Source struct {
 	*config.Source
 	ID    int64
 	Hooks []*Hook
+	// Family is nil unless the source is one's member.
+	Family *Family
+	// JoinedAfter is the last listing of the family that lacked this member, if there was one.
+	JoinedAfter time.Time
 }
 
 // Hook is a declared hook.
@@ -51,29 +58,44 @@ func (c *Catalog) Declares(hookID int64, key string) (declared bool) {
 	return declared
 }
 
-// Only narrows the catalog to the named source. An empty name keeps all.
+// Only narrows the catalog to the named source or family. An empty name keeps all.
 func (c *Catalog) Only(name string) (*Catalog, error) {
 	if name == "" {
 		return c, nil
 	}
 	var names []string
+	for _, family := range c.Families {
+		if family.Name == name {
+			members := slices.DeleteFunc(slices.Clone(c.Sources), func(source *Source) bool { return source.Family != family })
+			return newCatalog(members, []*Family{family}), nil
+		}
+		names = append(names, family.Name)
+	}
 	for _, source := range c.Sources {
 		if source.Name == name {
-			return newCatalog([]*Source{source}), nil
+			return newCatalog([]*Source{source}, nil), nil
 		}
 		names = append(names, source.Name)
 	}
 	return nil, fmt.Errorf("the config has no source named %q%s", name, text.Suggest(name, names))
 }
 
-func newCatalog(sources []*Source) *Catalog {
-	c := &Catalog{Sources: sources, hooks: map[int64]*Hook{}}
+func newCatalog(sources []*Source, families []*Family) *Catalog {
+	c := &Catalog{Sources: sources, Families: families, hooks: map[int64]*Hook{}}
 	for _, source := range sources {
 		for _, hook := range source.Hooks {
 			c.hooks[hook.ID] = hook
 		}
 	}
 	return c
+}
+
+// DeclaredName is the name in the config, which for a member is its family's.
+func (s *Source) DeclaredName() string {
+	if s.Family != nil {
+		return s.Family.Name
+	}
+	return s.Name
 }
 
 // HookIDs returns the ids of the source's hooks.
@@ -85,9 +107,9 @@ func (s *Source) HookIDs() []int64 {
 	return ids
 }
 
-// HookIDs returns the ids of all hooks.
+// HookIDs returns the ids of all hooks, and 0, so that they can fill an IN.
 func (c *Catalog) HookIDs() []int64 {
-	var ids []int64
+	ids := []int64{0}
 	for _, source := range c.Sources {
 		ids = append(ids, source.HookIDs()...)
 	}
@@ -110,6 +132,9 @@ func (h *Hook) SiblingIDs() (ids []int64) {
 	return ids
 }
 
+// Queues reports whether the provider keeps this hook's failed events, and shows us that it does.
+func (h *Hook) Queues() bool { return h.Source.Type.Policy.Queues && h.Managed }
+
 // Label names the hook for people.
 func (h *Hook) Label() string { return cmp.Or(h.Name, secret.URL(h.URL)) }
 
@@ -131,19 +156,12 @@ func (h *Hook) Declared(key string) (provider.Subscription, bool) {
 	return h.Subscriptions[at], true
 }
 
-// Effective returns a declared subscription together with the options that it had when last seen.
-func (h *Hook) Effective(ctx context.Context, db store.Reader, declared provider.Subscription) (provider.Subscription, error) {
-	var seen store.JSON[provider.Subscription]
-	_, err := db.Find(ctx, &seen, `SELECT settings FROM subscriptions WHERE hook_id = ? AND key = ?`, h.ID, declared.Key)
-	return declared.Over(seen.V), err
-}
-
-// SigningKey returns what the receiver verifies with. A secret that the provider issued wins.
-func (h *Hook) SigningKey(ctx context.Context, db store.Reader) (string, error) {
-	var issued string
-	_, err := db.Find(ctx, &issued, `SELECT issued_secret FROM subscriptions WHERE hook_id = ? AND issued_secret <> '' ORDER BY repaired_at DESC LIMIT 1`, h.ID)
-	if err != nil {
-		return "", err
+// Effective returns a declared subscription together with the options and id that it had when last seen.
+func (h *Hook) Effective(ctx context.Context, db store.Reader, declared provider.Subscription) (provider.Declared, error) {
+	var seen struct {
+		LiveID   string `db:"live_id"`
+		Settings store.JSON[provider.Subscription]
 	}
-	return secret.Text(issued).Or(h.Secret).Reveal()
+	_, err := db.Find(ctx, &seen, `SELECT live_id, settings FROM subscriptions WHERE hook_id = ? AND key = ?`, h.ID, declared.Key)
+	return provider.Declared{Subscription: declared.Over(seen.Settings.V), KnownID: seen.LiveID, Config: h.Config}, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hookmedic/hookmedic/internal/config"
+	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
 )
 
@@ -41,15 +42,15 @@ func pair[Declared, Row any](declared []Declared, rows []Row, rules ...func(Decl
 }
 
 func keysOf(hook *config.Hook) []string {
-	keys := make([]string, len(hook.Subscriptions))
-	for i, sub := range hook.Subscriptions {
-		keys[i] = sub.Key
+	var keys []string
+	for _, sub := range hook.Subscriptions {
+		keys = append(keys, sub.Topics()...)
 	}
 	slices.Sort(keys)
 	return keys
 }
 
-func sameAccount(s *config.Source, row sourceRow) bool {
+func sameAccount(s *Source, row sourceRow) bool {
 	return s.Type.Name == row.Provider && s.API.Account() == row.Account
 }
 
@@ -73,20 +74,27 @@ func Read(ctx context.Context, db store.Reader, declared []*config.Source) (*Cat
 	for _, row := range hookRows {
 		hooksOf[row.SourceID] = append(hooksOf[row.SourceID], row)
 	}
-	var sources []*Source
+	sources, families, err := expand(ctx, db, declared)
+	if err != nil {
+		return nil, err
+	}
 	unstored, unstoredReceivers := int64(0), map[string]int64{}
-	for i, row := range pair(declared, sourceRows,
-		func(s *config.Source, row sourceRow) bool { return s.Name == row.Name && sameAccount(s, row) },
+	for i, row := range pair(sources, sourceRows,
+		func(s *Source, row sourceRow) bool { return s.Name == row.Name && sameAccount(s, row) },
 		sameAccount,
 	) {
-		source := &Source{Source: declared[i], ID: row.ID}
-		for j, row := range pair(declared[i].Hooks, hooksOf[source.ID],
+		source, hooks := sources[i], sources[i].Source.Hooks
+		source.ID = row.ID
+		for j, row := range pair(hooks, hooksOf[source.ID],
 			func(h *config.Hook, row hookRow) bool { return h.Name != "" && h.Name == row.Name },
 			func(h *config.Hook, row hookRow) bool { return h.URL == row.URL && slices.Equal(keysOf(h), row.Keys.V) },
 			func(h *config.Hook, row hookRow) bool { return h.URL == row.URL && sharesKey(h, row) },
+			func(h *config.Hook, row hookRow) bool {
+				return h.URL == row.URL && h.Subscriptions[0].Key == provider.WholeHook
+			},
 			func(h *config.Hook, row hookRow) bool { return row.Name == "" && sharesKey(h, row) },
 		) {
-			hook := &Hook{Hook: declared[i].Hooks[j], ID: row.ID, ReceiverID: row.ReceiverID, Source: source}
+			hook := &Hook{Hook: hooks[j], ID: row.ID, ReceiverID: row.ReceiverID, Source: source}
 			if row.ID == 0 {
 				// A preview must still tell new hooks, and their receivers, apart.
 				unstored--
@@ -96,9 +104,8 @@ func Read(ctx context.Context, db store.Reader, declared []*config.Source) (*Cat
 			hook.Moved = row.ID != 0 && row.URL != hook.URL
 			source.Hooks = append(source.Hooks, hook)
 		}
-		sources = append(sources, source)
 	}
-	return newCatalog(sources), nil
+	return newCatalog(sources, families), nil
 }
 
 // Sync is Read, and then gives everything a row that says what the config says.
@@ -117,7 +124,7 @@ func Sync(ctx context.Context, db *store.DB, declared []*config.Source) (synced 
 				return err
 			}
 		}
-		synced = newCatalog(read.Sources)
+		synced = newCatalog(read.Sources, read.Families)
 		return nil
 	})
 	return synced, err
@@ -125,9 +132,10 @@ func Sync(ctx context.Context, db *store.DB, declared []*config.Source) (synced 
 
 func (s *Source) save(ctx context.Context, tx *store.Tx) (err error) {
 	if s.ID == 0 {
-		err = tx.Get(ctx, &s.ID, `INSERT INTO sources (name, provider, account) VALUES (?, ?, ?) RETURNING id`, s.Name, s.Type.Name, s.API.Account())
+		err = tx.Get(ctx, &s.ID, `INSERT INTO sources (name, provider, account, family) VALUES (?, ?, ?, ?) RETURNING id`,
+			s.Name, s.Type.Name, s.API.Account(), s.Family.Key())
 	} else {
-		err = tx.Exec(ctx, `UPDATE sources SET name = ? WHERE id = ?`, s.Name, s.ID)
+		err = tx.Exec(ctx, `UPDATE sources SET name = ?, family = ? WHERE id = ?`, s.Name, s.Family.Key(), s.ID)
 	}
 	for _, hook := range s.Hooks {
 		if err == nil {

@@ -28,10 +28,14 @@ const (
 	Discarded State = "discarded"
 	// Superseded deliveries gave way to one with the record's later state.
 	Superseded State = "superseded"
+	// Received events arrived from the provider itself, as its log shows. They have no body.
+	Received State = "received"
+	// Flushed events were left to the provider's own queue. They have no body.
+	Flushed State = "flushed"
 )
 
 // States lists every state.
-var States = []State{Pending, Held, Delivered, Failed, Discarded, Superseded}
+var States = []State{Pending, Held, Delivered, Failed, Discarded, Superseded, Received, Flushed}
 
 // Hold is why a delivery is held.
 type Hold string
@@ -48,10 +52,12 @@ const (
 	Doubtful Hold = "doubtful"
 	// Cancelled events belong to a record that was cancelled since.
 	Cancelled Hold = "cancelled"
+	// Overtaken events, such as a push, would undo a later one that the receiver already has.
+	Overtaken Hold = "overtaken"
 )
 
 // Holds lists every reason.
-var Holds = []Hold{Unknown, Retrying, Early, Doubtful, Cancelled}
+var Holds = []Hold{Unknown, Retrying, Early, Doubtful, Cancelled, Overtaken}
 
 // Explain says why, as a clause.
 func (h Hold) Explain() string {
@@ -61,10 +67,15 @@ func (h Hold) Explain() string {
 		Early:     "hookmedic was not yet checking this source",
 		Doubtful:  "the rebuild is uncertain",
 		Cancelled: "the record has since been cancelled",
+		Overtaken: "the receiver already has a later one",
 	}[h]
 }
 
-// Delivery is an event queued for a receiver.
+// Harmful reports whether sending would do harm even if the receiver never had the event. Such
+// deliveries are released only by id or by their reason.
+func (h Hold) Harmful() bool { return h == Cancelled || h == Overtaken }
+
+// Delivery is an event, or a batch of them, queued for a receiver.
 type Delivery struct {
 	ID         int64             `json:"id"`
 	HookID     int64             `json:"-" db:"hook_id"`

@@ -20,13 +20,18 @@ const (
 	// reloadSpacing keeps the tail of a backlog from costing a commit for each answer.
 	reloadSpacing = 20 * time.Millisecond
 	blockedPause  = 15 * time.Second
+	// sweepShare keeps looks through a whole backlog to a twentieth of the time.
+	sweepShare = 20
+	frontRows  = 32
 )
 
 // feed is one hook's share of a lane.
 type feed struct {
 	hook    *catalog.Hook
 	limiter *rate.Limiter
-	key     string
+	// keys are the secrets to sign with, in the order in which to try them. Accepted worked last.
+	keys     []string
+	accepted string
 
 	// waiting is set while the hook has pending deliveries, the first of them due at dueAt.
 	waiting  bool
@@ -42,6 +47,8 @@ type feed struct {
 	blockedUntil      time.Time
 	// idleUntil spaces out the looks at a backlog that is all waiting behind something else.
 	idleUntil time.Time
+	// narrowUntil is until when to look only at the front of a backlog whose records are few.
+	narrowUntil time.Time
 	// proven is set once deliveries have been prepared, which ends any problem about that.
 	proven bool
 }
@@ -55,6 +62,14 @@ func newFeed(hook *catalog.Hook) *feed {
 }
 
 func (f *feed) drop() { f.ready, f.loadedAt = nil, time.Time{} }
+
+// prefer moves a key to the front. The old order stays as it is for the requests in flight.
+func (f *feed) prefer(key string) {
+	f.accepted = key
+	if at := slices.Index(f.keys, key); at > 0 {
+		f.keys = slices.Concat([]string{key}, f.keys[:at], f.keys[at+1:])
+	}
+}
 
 func (f *feed) wantsLoad(laneInFlight int) bool {
 	age := time.Since(f.loadedAt)
@@ -72,20 +87,30 @@ func (f *feed) admit() time.Duration {
 	return max(time.Duration((1-f.limiter.Tokens())/f.hook.Rate*float64(time.Second)), time.Microsecond)
 }
 
+const (
+	selectQueued = `SELECT d.*, (SELECT content FROM messages WHERE delivery_id = d.id) AS content FROM `
+	// The no-op addition keeps both planners on the record's index, and off the hook's whole backlog.
+	isHead = `(SELECT MIN(e.id) FROM deliveries e WHERE e.record = d.record AND e.state = 'pending' AND e.hook_id + 0 IN (?)) = d.id`
+)
+
 // heads reads the due deliveries that have nothing pending before them about the same record,
 // leaving out one event's. A trial need not be due.
-func (f *feed) heads(ctx context.Context, db store.Reader, now time.Time, m mode, except string, limit int) ([]*queued, error) {
+func (f *feed) heads(ctx context.Context, db store.Reader, now time.Time, m mode, except string, limit int) (heads []*queued, err error) {
 	clock := "d.due_at"
 	if m == trying {
 		clock = "d.not_before"
 	}
-	var heads []*queued
-	// The no-op operators keep both planners on the record's index, and off the hook's whole backlog.
-	err := db.Select(ctx, &heads, `
-		SELECT d.*, (SELECT content FROM messages WHERE delivery_id = d.id) AS content FROM deliveries d
-		WHERE d.hook_id = ? AND d.state = 'pending' AND `+clock+` <= ? AND (d.event <> ? OR ?) AND (
-			SELECT MIN(e.id) FROM deliveries e WHERE e.record = d.record AND e.state || '' = 'pending' AND e.hook_id + 0 IN (?)) = d.id
+	err = db.Select(ctx, &heads, selectQueued+`deliveries d
+		WHERE d.hook_id = ? AND d.state = 'pending' AND `+clock+` <= ? AND (d.event <> ? OR ?) AND `+isHead+`
 		ORDER BY d.due_at, d.id LIMIT ?`, f.hook.ID, store.At(now), except, except == "", f.hook.SiblingIDs(), limit)
+	return heads, err
+}
+
+// front is heads among the first few due deliveries alone.
+func (f *feed) front(ctx context.Context, db store.Reader, now time.Time) (heads []*queued, err error) {
+	err = db.Select(ctx, &heads, selectQueued+`(
+			SELECT * FROM deliveries WHERE hook_id = ? AND state = 'pending' AND due_at <= ? ORDER BY due_at, id LIMIT ?
+		) d WHERE `+isHead+` ORDER BY d.due_at, d.id`, f.hook.ID, store.At(now), frontRows, f.hook.SiblingIDs())
 	return heads, err
 }
 
@@ -110,7 +135,19 @@ func (l *lane) next(ctx context.Context, f *feed, m mode) ([]*queued, error) {
 	if f.limiter != nil {
 		limit = min(limit, int(f.hook.Rate*readyLife.Seconds())+1)
 	}
-	return f.heads(ctx, l.DB, l.DB.Now(), m, "", limit+f.inFlight)
+	limit += f.inFlight
+	started := time.Now()
+	if started.Before(f.narrowUntil) {
+		if heads, err := f.front(ctx, l.DB, l.DB.Now()); len(heads) > 0 || err != nil {
+			return heads, err
+		}
+	}
+	heads, err := f.heads(ctx, l.DB, l.DB.Now(), m, "", limit)
+	if len(heads) < min(limit, frontRows) {
+		// It has read the whole backlog, and doing so for each delivery of a long run would be quadratic.
+		f.narrowUntil = time.Now().Add(sweepShare * time.Since(started))
+	}
+	return heads, err
 }
 
 // load replaces the feed's ready deliveries. Everything answered must have been recorded.
@@ -142,9 +179,12 @@ func (l *lane) load(ctx context.Context, f *feed, m mode) error {
 }
 
 func (l *lane) prepare(ctx context.Context, f *feed, heads []*queued) (outdated map[int64]bool, err error) {
-	if f.key, err = f.hook.SigningKey(ctx, l.DB); err != nil {
+	keys, err := f.hook.SigningKeys(ctx, l.DB, l.Vault)
+	if err != nil {
 		return nil, err
 	}
+	f.keys = keys
+	f.prefer(f.accepted)
 	batch := make([]Delivery, len(heads))
 	for i, head := range heads {
 		batch[i] = head.Delivery

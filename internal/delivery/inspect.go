@@ -27,9 +27,9 @@ type Filter struct {
 
 func (f Filter) where() (string, []any) {
 	conditions, args := []string{"TRUE"}, []any{}
-	add := func(applies bool, condition string, arg any) {
+	add := func(applies bool, condition string, values ...any) {
 		if applies {
-			conditions, args = append(conditions, condition), append(args, arg)
+			conditions, args = append(conditions, condition), append(args, values...)
 		}
 	}
 	add(len(f.IDs) > 0, "id IN (?)", f.IDs)
@@ -38,7 +38,9 @@ func (f Filter) where() (string, []any) {
 	add(len(f.States) > 0, "state IN (?)", f.States)
 	add(len(f.Holds) > 0, "hold IN (?)", f.Holds)
 	add(len(f.Events) > 0, "event IN (?)", f.Events)
-	add(f.Record != "", "record = ?", f.Record)
+	// A batch is found through the events that it carries.
+	add(f.Record != "", `id IN (SELECT id FROM deliveries WHERE record = ?
+		UNION SELECT delivery_id FROM ledger WHERE hook_id IN (SELECT id FROM hooks) AND record = ?)`, f.Record, f.Record)
 	add(!f.Window.Since.IsZero(), "happened_at >= ?", store.At(f.Window.Since))
 	add(!f.Window.Until.IsZero(), "happened_at < ?", store.At(f.Window.Until))
 	return strings.Join(conditions, " AND "), args

@@ -246,7 +246,7 @@ func (l *lane) dispatch(ctx context.Context) (pause time.Duration, more bool) {
 }
 
 func (l *lane) start(ctx context.Context, f *feed, trial bool) {
-	d, key := f.ready[0], f.key
+	d, keys := f.ready[0], f.keys
 	f.ready = f.ready[1:]
 	if trial {
 		l.owesTrial, l.lastTrial = false, d.Delivery
@@ -261,7 +261,7 @@ func (l *lane) start(ctx context.Context, f *feed, trial bool) {
 	f.inFlight++
 	go func() {
 		// A shutdown lets the request finish, since one that is cut off has an unknown outcome.
-		l.results <- result{answer: l.attempt(context.WithoutCancel(ctx), f.hook, key, d), feed: f, delivery: d, trial: trial, at: l.DB.Now()}
+		l.results <- result{answer: l.attempt(context.WithoutCancel(ctx), f.hook, keys, d), feed: f, delivery: d, trial: trial, at: l.DB.Now()}
 	}()
 }
 
@@ -275,6 +275,7 @@ func (l *lane) note(r result) {
 	switch {
 	case r.succeeded():
 		l.sent.Add(1)
+		f.prefer(r.key)
 		l.failures, f.refusals = failureRun{}, 0
 		if r.trial {
 			l.suspended, f.refusal = false, 0

@@ -18,11 +18,10 @@ func (f Filter) only(states ...State) Filter {
 	return f
 }
 
-// Release makes held deliveries pending. The creation or payment of a cancelled order can ship it,
-// so those are released only by id or by their reason.
+// Release makes held deliveries pending.
 func Release(ctx context.Context, tx *store.Tx, filter Filter) (int, error) {
 	if len(filter.IDs)+len(filter.Holds) == 0 {
-		filter.Holds = []Hold{Unknown, Retrying, Early, Doubtful}
+		filter.Holds = slices.DeleteFunc(slices.Clone(Holds), Hold.Harmful)
 	}
 	return restart(ctx, tx, filter.only(Held))
 }

@@ -9,51 +9,18 @@ import (
 	"github.com/hookmedic/hookmedic/internal/store"
 )
 
-// Entry is an event that the ledger knows, with its delivery.
-type Entry struct {
-	EventID    string `db:"event_id"`
-	DeliveryID int64  `db:"delivery_id"`
-	State      State
-	Hold       Hold
-}
-
-// Lookup returns, by event id, all that was ever queued for a hook about the given records.
-func Lookup(ctx context.Context, db store.Reader, hookID int64, records []string) (map[string]Entry, error) {
-	known := map[string]Entry{}
-	for chunk := range slices.Chunk(records, 500) {
-		var entries []Entry
-		if err := db.Select(ctx, &entries, `
-			SELECT l.event_id, l.delivery_id, d.state, d.hold FROM ledger l JOIN deliveries d ON d.id = l.delivery_id
-			WHERE l.hook_id = ? AND l.record IN (?)`, hookID, chunk); err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			known[entry.EventID] = entry
-		}
-	}
-	return known, nil
-}
-
-// Item is an event on its way into the queue.
+// Item is an event on its way into the queue, or several that share a request.
 type Item struct {
-	HookID  int64
-	Event   *provider.Event
+	HookID int64
+	// Event describes the delivery. Parts are the events that it carries, unless it is the only one.
+	Event *provider.Event
+	Parts []*provider.Event
+	// Message is nil for an event that is only recorded.
 	Message Packed
 	AsOf    time.Time
-	// Hold is empty for an event that is to be sent.
-	Hold Hold
+	State   State
+	Hold    Hold
 }
-
-// State is the state in which the item is stored.
-func (i Item) State() State {
-	if i.Hold != "" {
-		return Held
-	}
-	return Pending
-}
-
-const writeLedger = `INSERT INTO ledger (hook_id, record, event_id, delivery_id) VALUES ?
-	ON CONFLICT (hook_id, record, event_id) DO UPDATE SET delivery_id = excluded.delivery_id`
 
 // Enqueue stores the items under consecutive ids, and returns the first.
 func Enqueue(ctx context.Context, tx *store.Tx, items []Item) (first int64, err error) {
@@ -67,10 +34,17 @@ func Enqueue(ctx context.Context, tx *store.Tx, items []Item) (first int64, err 
 		id, event := first+int64(i), item.Event
 		deliveries = append(deliveries, []any{
 			id, item.HookID, event.Name, event.ID, event.Record, string(event.Kind), string(event.Fidelity), store.At(event.At),
-			store.At(event.Version), store.At(item.AsOf), string(item.State()), string(item.Hold), event.Doubt, store.At(tx.Now),
+			store.At(event.Version), store.At(item.AsOf), string(item.State), string(item.Hold), event.Doubt, store.At(tx.Now),
 		})
-		messages = append(messages, []any{id, []byte(item.Message)})
-		ledger = append(ledger, []any{item.HookID, event.Record, event.ID, id})
+		if item.Message != nil {
+			messages = append(messages, []any{id, []byte(item.Message)})
+		}
+		if item.Parts == nil {
+			ledger = append(ledger, []any{item.HookID, event.Record, event.ID, id, 0})
+		}
+		for part, event := range item.Parts {
+			ledger = append(ledger, []any{item.HookID, event.Record, event.ID, id, part})
+		}
 	}
 	if err := tx.Insert(ctx, `
 		INSERT INTO deliveries (id, hook_id, event, event_id, record, kind, fidelity, happened_at, version, as_of, state, hold, note, due_at)
@@ -92,11 +66,11 @@ func LastID(ctx context.Context, db store.Reader) (id int64, err error) {
 // PendingOf returns a hook's pending deliveries about the given records, oldest first.
 func PendingOf(ctx context.Context, db store.Reader, hookID int64, records []string) ([]Delivery, error) {
 	var all []Delivery
-	if err := db.Select(ctx, &all, `SELECT * FROM deliveries WHERE record IN (?) ORDER BY id`, records); err != nil {
+	if err := db.Select(ctx, &all, `SELECT * FROM deliveries WHERE record IN (?) AND state = 'pending' ORDER BY id`, records); err != nil {
 		return nil, err
 	}
-	// Filtered here: given the hook and state, SQLite would walk the whole backlog instead.
-	return slices.DeleteFunc(all, func(d Delivery) bool { return d.HookID != hookID || d.State != Pending }), nil
+	// Filtered here: given the hook, SQLite would walk the whole backlog instead.
+	return slices.DeleteFunc(all, func(d Delivery) bool { return d.HookID != hookID }), nil
 }
 
 // Replace turns a pending delivery into a new one with a fresh body. It keeps its place in the
@@ -111,14 +85,14 @@ func Replace(ctx context.Context, tx *store.Tx, old Delivery, item Item) error {
 		UPDATE deliveries SET event_id = ?, happened_at = ?, version = ?, as_of = ?, state = ?, hold = ?, note = ?,
 			round = round + 1, attempts = 0, first_tried_at = 0, rejected_at = 0
 		WHERE id = ? AND state = 'pending'`,
-		event.ID, store.At(event.At), store.At(event.Version), store.At(item.AsOf), item.State(), hold, event.Doubt, old.ID)
+		event.ID, store.At(event.At), store.At(event.Version), store.At(item.AsOf), item.State, hold, event.Doubt, old.ID)
 	if changed == 0 {
 		return err
 	}
 	if err := tx.Exec(ctx, `UPDATE messages SET content = ? WHERE delivery_id = ?`, []byte(item.Message), old.ID); err != nil {
 		return err
 	}
-	return tx.Insert(ctx, writeLedger, [][]any{{old.HookID, old.Record, event.ID, old.ID}})
+	return tx.Insert(ctx, writeLedger, [][]any{{old.HookID, old.Record, event.ID, old.ID, 0}})
 }
 
 // Supersede drops a pending delivery in favour of the one that carries its record's later state.
@@ -136,6 +110,26 @@ func HoldOutdated(ctx context.Context, tx *store.Tx, old Delivery, changedAt tim
 	return tx.Exec(ctx, `
 		UPDATE deliveries SET state = 'held', hold = ?, note = ?, version = ? WHERE id = ? AND state = 'pending' AND round = ?`,
 		Doubtful, why, store.At(changedAt), old.ID, old.Round)
+}
+
+// Overtake sets a pending delivery aside, as the receiver has a later event about its record. Mere
+// state is dropped; anything else is held.
+func Overtake(ctx context.Context, tx *store.Tx, d Delivery) error {
+	state, hold := Held, Overtaken
+	if d.Kind == provider.State {
+		state, hold = Superseded, d.Hold
+	}
+	return tx.Exec(ctx, `UPDATE deliveries SET state = ?, hold = ?, touched_at = ? WHERE id = ? AND state = 'pending' AND round = ?`,
+		state, hold, store.At(tx.Now), d.ID, d.Round)
+}
+
+// LatestMove returns when the latest Move event happened that we have delivered about a record.
+func LatestMove(ctx context.Context, db store.Reader, hookIDs []int64, record string) (time.Time, error) {
+	var latest store.Time
+	err := db.Get(ctx, &latest, `
+		SELECT COALESCE(MAX(happened_at), 0) FROM deliveries WHERE record = ? AND state = 'delivered' AND kind = ? AND hook_id + 0 IN (?)`,
+		record, provider.Move, hookIDs)
+	return latest.Time, err
 }
 
 // Postpone sets a delivery that cannot be prepared aside for a minute. It is not an attempt.

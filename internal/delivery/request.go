@@ -26,8 +26,24 @@ type queued struct {
 	Content []byte
 }
 
-// attempt signs and sends one request.
-func (s *Sender) attempt(ctx context.Context, hook *catalog.Hook, key string, d *queued) answer {
+// attempt sends a delivery. While a new secret is being handed over there are several keys, and
+// it is signed with each in turn until the receiver takes one.
+func (s *Sender) attempt(ctx context.Context, hook *catalog.Hook, keys []string, d *queued) answer {
+	first := s.send(ctx, hook, keys[0], d)
+	last := first
+	for _, key := range keys[1:] {
+		if last.mayBeSignature() {
+			last = s.send(ctx, hook, key, d)
+		}
+	}
+	// Of several refusals, a 401 only says that its key was the wrong one.
+	if last.succeeded() || first.status == http.StatusUnauthorized {
+		return last
+	}
+	return first
+}
+
+func (s *Sender) send(ctx context.Context, hook *catalog.Hook, key string, d *queued) answer {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, s.Settings.Timeout)
 	defer cancel()
@@ -44,7 +60,7 @@ func (s *Sender) attempt(ctx context.Context, hook *catalog.Hook, key string, d 
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, drainBytes)
-	result := answer{status: response.StatusCode, took: time.Since(started)}
+	result := answer{status: response.StatusCode, took: time.Since(started), key: key}
 	if !result.succeeded() {
 		result.outcome = "HTTP " + strconv.Itoa(response.StatusCode)
 		result.retryAfter = apiclient.RetryAfter(response.Header, longestRetryAfter)

@@ -19,6 +19,8 @@ type answer struct {
 	outcome    string
 	retryAfter time.Duration
 	took       time.Duration
+	// key is the secret that the request was signed with.
+	key string
 }
 
 func (a answer) succeeded() bool { return a.status/100 == 2 }
@@ -42,6 +44,12 @@ func (a answer) rejection() bool {
 // outage reports whether the answer says nothing about this delivery, as nobody read it.
 func (a answer) outage() bool {
 	return a.status == 0 || a.status >= http.StatusBadGateway && a.status <= http.StatusGatewayTimeout
+}
+
+// mayBeSignature reports whether another secret could get another answer. Receivers refuse a bad
+// signature with all sorts of statuses, 500 among them.
+func (a answer) mayBeSignature() bool {
+	return !a.succeeded() && !a.outage() && a.status != http.StatusTooManyRequests && a.status != http.StatusRequestTimeout
 }
 
 // nextAttempt returns when to try again a delivery whose last attempt failed, or false to give up.

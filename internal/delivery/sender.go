@@ -15,6 +15,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/lease"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/vault"
 	"github.com/hookmedic/hookmedic/internal/wait"
 )
 
@@ -35,6 +36,7 @@ type Vetter interface {
 type Sender struct {
 	DB       *store.DB
 	Leases   *lease.Holder
+	Vault    *vault.Vault
 	Catalog  *catalog.Catalog
 	Settings config.Delivery
 	Vetter   Vetter

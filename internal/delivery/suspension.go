@@ -49,6 +49,9 @@ func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status i
 		Detail: "That hook's deliveries stay queued, and one is tried every 15 seconds.",
 		Next:   "Check that secret in the config is what the receiver verifies with, then restart hookmedic.",
 	}
+	if hook.Source.Type.Policy.IssuesSecrets {
+		problem.Next = "Give the receiver the hook's secret. To see it: hookmedic secret show --source " + hook.Source.Name
+	}
 	cause := hook.Outage()
 	if status == http.StatusGone {
 		cause = waitingCause(hook)

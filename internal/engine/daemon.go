@@ -16,14 +16,17 @@ import (
 	"github.com/hookmedic/hookmedic/watchers"
 )
 
-const tidyInterval = time.Hour
+const (
+	tidyInterval = time.Hour
+	troublePause = 5 * time.Second
+)
 
 // Run is the daemon. It returns once ctx has ended and the work in flight is recorded.
 func (e *Engine) Run(ctx context.Context) error {
-	if err := watchers.Retire(ctx, e.DB, e.declared); err != nil {
-		return err
-	}
+	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
 	if e.config.Listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", e.config.Listen)
 		if err != nil {
@@ -31,10 +34,6 @@ func (e *Engine) Run(ctx context.Context) error {
 		}
 		running.Go(func() { e.serveHealth(ctx, listener) })
 	}
-	e.log.Info("watching", "sources", len(e.Catalog.Sources), "alert_channels", len(e.config.Alerts))
-	running.Go(func() { e.Watcher.Run(ctx, e.Catalog.Sources, e.Backfiller.Bell.Ring) })
-	running.Go(func() { e.Backfiller.Run(ctx) })
-	running.Go(func() { e.newSender().Run(ctx) })
 	running.Go(func() { e.alerts.Run(ctx) })
 	running.Go(func() {
 		for ctx.Err() == nil {
@@ -44,9 +43,42 @@ func (e *Engine) Run(ctx context.Context) error {
 			_ = wait.For(ctx, tidyInterval)
 		}
 	})
+	if err := watchers.Retire(ctx, e.DB, e.declared); err != nil {
+		return err
+	}
+	for e.runStages(ctx); ctx.Err() == nil; e.runStages(ctx) {
+		if err := e.adoptMembers(ctx); err != nil && ctx.Err() == nil {
+			e.log.Error("cannot take on a family's new members; the next listing tries again", "error", err)
+			_ = wait.For(ctx, troublePause)
+		}
+	}
 	running.Wait()
 	e.log.Info("stopped")
 	return nil
+}
+
+// runStages works on the catalog until ctx ends, or a family's members change.
+func (e *Engine) runStages(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	e.log.Info("watching", "sources", len(e.Catalog.Sources), "alert_channels", len(e.config.Alerts))
+	var running sync.WaitGroup
+	running.Go(func() {
+		e.Watcher.Run(ctx, e.Catalog, watchers.Listeners{Checked: e.Backfiller.Bell.Ring, MembersChanged: stop})
+	})
+	running.Go(func() { e.Backfiller.Run(ctx) })
+	running.Go(func() { e.newSender().Run(ctx) })
+	running.Wait()
+}
+
+func (e *Engine) adoptMembers(ctx context.Context) error {
+	if err := e.loadCatalog(ctx); err != nil {
+		return err
+	}
+	return watchers.Retire(ctx, e.DB, e.declared)
 }
 
 func (e *Engine) prune(ctx context.Context) error {

@@ -13,7 +13,7 @@ func TestDaemonServesHealthz(t *testing.T) {
 	w := buildWorld(t, setup{})
 	vacated := loopback.Serve(http.NotFoundHandler())
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, vacated.URL+"/healthz", nil)
-	w.ok(err)
+	w.OK(err)
 	answers := func(status int) func() bool {
 		return func() bool {
 			response, err := http.DefaultClient.Do(request)
@@ -21,10 +21,10 @@ func TestDaemonServesHealthz(t *testing.T) {
 		}
 	}
 	// Once it has answered, closing it frees the port at once.
-	w.eventually("the port was in use", answers(http.StatusNotFound))
+	w.Eventually("the port was in use", answers(http.StatusNotFound))
 	vacated.Close()
 	w.top = "listen: " + strings.TrimPrefix(vacated.URL, "http://")
 	w.start()
-	w.daemon()
-	w.eventually("it answered", answers(http.StatusOK))
+	w.Daemon()
+	w.Eventually("it answered", answers(http.StatusOK))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/delivery"
 	"github.com/hookmedic/hookmedic/internal/engine"
+	"github.com/hookmedic/hookmedic/internal/engine/enginetest"
 	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/internal/store"
 	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
@@ -40,17 +41,17 @@ func (w *world) failPosts(status int) *atomic.Int64 {
 
 func (w *world) drainPatiently() {
 	w.Helper()
-	w.ok(w.Drain(w.Context(), engine.Drain{Wait: time.Minute, Alert: true}))
+	w.OK(w.Drain(w.Context(), engine.Drain{Wait: time.Minute, Alert: true}))
 }
 
 func (w *world) awaitProblem(words string) {
 	w.Helper()
-	w.eventually("a problem said "+words, func() bool { return strings.Contains(w.openProblems(), words) })
+	w.Eventually("a problem said "+words, func() bool { return strings.Contains(w.OpenProblems(), words) })
 }
 
 func (w *world) awaitReceipts(count int) {
 	w.Helper()
-	w.eventually("all arrived", func() bool { return len(w.receiver.Receipts()) >= count })
+	w.Eventually("all arrived", func() bool { return len(w.receiver.Receipts()) >= count })
 }
 
 func TestEveryAttemptIsTheSameRequest(t *testing.T) {
@@ -70,15 +71,15 @@ func TestEveryAttemptIsTheSameRequest(t *testing.T) {
 		failed = append(failed, r.Header.Get("X-Request-ID")+r.Header.Get("X-Shopify-Webhook-Id")+string(body))
 		return []int{500, 408, 429, 404}[number-1]
 	})
-	w.queue(typed{since: 2 * day})
+	w.queue(enginetest.Typed{Since: 2 * day})
 	w.drainPatiently()
 	got := w.receiver.Receipts()[0]
-	equal(t, "attempts", fmt.Sprint(attempts), "[1 2 3 4 5]")
-	equal(t, "origin", got.Header.Get("X-Hookmedic-Origin"), "backfill")
-	equal(t, "distinct requests", len(slices.Compact(append(failed, got.Header.Get("X-Request-ID")+got.Header.Get("X-Shopify-Webhook-Id")+string(got.Body)))), 1)
-	history, err := w.deliveries()[0].FailedAttempts(t.Context(), w.DB)
-	w.ok(err)
-	equal(t, "last failure", fmt.Sprint(len(history), " ", history[3].Outcome), "4 HTTP 404")
+	enginetest.Equal(t, "attempts", fmt.Sprint(attempts), "[1 2 3 4 5]")
+	enginetest.Equal(t, "origin", got.Header.Get("X-Hookmedic-Origin"), "backfill")
+	enginetest.Equal(t, "distinct requests", len(slices.Compact(append(failed, got.Header.Get("X-Request-ID")+got.Header.Get("X-Shopify-Webhook-Id")+string(got.Body)))), 1)
+	history, err := w.Deliveries()[0].FailedAttempts(t.Context(), w.DB)
+	w.OK(err)
+	enginetest.Equal(t, "last failure", fmt.Sprint(len(history), " ", history[3].Outcome), "4 HTTP 404")
 }
 
 func TestTimeoutIsRetriedAndRedirectIsNotFollowed(t *testing.T) {
@@ -100,11 +101,11 @@ func TestTimeoutIsRetriedAndRedirectIsNotFollowed(t *testing.T) {
 	w.url = endpoint.URL
 	w.start()
 	w.order(day)
-	w.queue(typed{since: 2 * day, sendAll: true})
+	w.queue(enginetest.Typed{Since: 2 * day, SendAll: true})
 	w.drainPatiently()
-	history, err := w.deliveries(delivery.Delivered)[0].FailedAttempts(t.Context(), w.DB)
-	w.ok(err)
-	equal(t, "failures", history[0].Outcome+", "+history[1].Outcome, "no answer within 1s, HTTP 307")
+	history, err := w.Deliveries(delivery.Delivered)[0].FailedAttempts(t.Context(), w.DB)
+	w.OK(err)
+	enginetest.Equal(t, "failures", history[0].Outcome+", "+history[1].Outcome, "no answer within 1s, HTTP 307")
 }
 
 func TestRetryAfterHoldsBackEvenTheTrialAtStartUp(t *testing.T) {
@@ -120,37 +121,37 @@ func TestRetryAfterHoldsBackEvenTheTrialAtStartUp(t *testing.T) {
 	w.url = endpoint.URL
 	w.start()
 	w.yesterday(3)
-	w.backfill(typed{since: 2 * day, sendAll: true})
-	w.pass(9 * time.Minute)
-	w.ok(w.drain())
-	equal(t, "requests within the wait", posts.Load(), 1)
-	w.pass(time.Minute)
+	w.Backfill(enginetest.Typed{Since: 2 * day, SendAll: true})
+	w.Pass(9 * time.Minute)
+	w.OK(w.Deliver())
+	enginetest.Equal(t, "requests within the wait", posts.Load(), 1)
+	w.Pass(time.Minute)
 	w.drainPatiently()
-	equal(t, "delivered after ten minutes", len(w.deliveries(delivery.Delivered)), 3)
+	enginetest.Equal(t, "delivered after ten minutes", len(w.Deliveries(delivery.Delivered)), 3)
 }
 
 func TestRejectionFailsOnceTheProviderWouldHaveGivenUp(t *testing.T) {
 	w := newWorld(t, setup{})
 	id := w.order(day)
 	w.failPosts(422)
-	w.backfill(typed{since: 2 * day, until: 6 * time.Hour})
-	equal(t, "status", w.gap().Status, "delivering")
-	w.pass(4 * time.Hour)
+	w.Backfill(enginetest.Typed{Since: 2 * day, Until: 6 * time.Hour})
+	enginetest.Equal(t, "status", w.Gap().Status, "delivering")
+	w.Pass(4 * time.Hour)
 	w.drainPatiently()
-	equal(t, "status", w.gap().Status, "failed")
-	contains(t, w.openProblems(), "failed for good", "HTTP 422", "deliveries retry --status failed")
-	before := w.deliveries(delivery.Failed)[0]
+	enginetest.Equal(t, "status", w.Gap().Status, "failed")
+	enginetest.Contains(t, w.OpenProblems(), "failed for good", "HTTP 422", "deliveries retry --status failed")
+	before := w.Deliveries(delivery.Failed)[0]
 
-	w.pass(100 * day)
-	w.ok(w.Tidy(t.Context()))
+	w.Pass(100 * day)
+	w.OK(w.Tidy(t.Context()))
 	w.receiver.Fail(0)
-	equal(t, "retried", w.operate(delivery.Retry, delivery.Filter{}), 1)
+	enginetest.Equal(t, "retried", w.Operate(delivery.Retry, delivery.Filter{}), 1)
 	w.drainPatiently()
 	w.wantReceived(create, id)
 	header := w.receiver.Receipts()[0].Header
-	equal(t, "event id", header.Get("X-Shopify-Webhook-Id"), before.EventID)
-	equal(t, "same request id", header.Get("X-Request-ID") == before.RequestID(), false)
-	equal(t, "open problems", w.openProblems(), "")
+	enginetest.Equal(t, "event id", header.Get("X-Shopify-Webhook-Id"), before.EventID)
+	enginetest.Equal(t, "same request id", header.Get("X-Request-ID") == before.RequestID(), false)
+	enginetest.Equal(t, "open problems", w.OpenProblems(), "")
 }
 
 func TestDeadReceiverIsSuspendedTriedInTurnAndResumed(t *testing.T) {
@@ -164,34 +165,34 @@ func TestDeadReceiverIsSuspendedTriedInTurnAndResumed(t *testing.T) {
 		tried = append(tried, r.Header.Get("X-Shopify-Order-Id"))
 		return 503
 	})
-	w.queue(typed{since: 2 * day})
-	w.daemon()
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Daemon()
 	w.awaitProblem("are suspended")
-	equal(t, "requests before the suspension", posts.Load(), 5)
+	enginetest.Equal(t, "requests before the suspension", posts.Load(), 5)
 	for trial := range int64(3) {
-		w.eventually("a trial failed", func() bool {
-			w.pass(time.Second)
+		w.Eventually("a trial failed", func() bool {
+			w.Pass(time.Second)
 			return posts.Load() > 5+trial
 		})
 	}
 	mu.Lock()
-	equal(t, "different deliveries", len(slices.Compact(slices.Sorted(slices.Values(tried[:8])))), 8)
+	enginetest.Equal(t, "different deliveries", len(slices.Compact(slices.Sorted(slices.Values(tried[:8])))), 8)
 	mu.Unlock()
 
 	w.receiver.Fail(0)
-	w.eventually("all arrived", func() bool {
-		w.pass(time.Second)
+	w.Eventually("all arrived", func() bool {
+		w.Pass(time.Second)
 		return len(w.receiver.Receipts()) == len(ids)
 	})
 	w.wantReceived(create, ids...)
-	w.eventually("the incident ended", func() bool { return w.openProblems() == "" })
+	w.Eventually("the incident ended", func() bool { return w.OpenProblems() == "" })
 }
 
 func TestStartUpTrialEndsALongBackoff(t *testing.T) {
 	w := newWorld(t, setup{top: "delivery: {retries: [12h]}"})
 	ids := w.yesterday(3)
 	w.failPosts(500)
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.receiver.Fail(0)
 	w.start()
 	w.drainPatiently()
@@ -209,13 +210,13 @@ func TestOneBadRecordHoldsUpOnlyItself(t *testing.T) {
 		}
 		return 0
 	})
-	w.queue(typed{since: 2 * day})
-	stop := w.daemon()
+	w.queue(enginetest.Typed{Since: 2 * day})
+	stop := w.Daemon()
 	w.awaitReceipts(38)
-	w.eventually("it had failed many times", func() bool { return rejected.Load() > 8 })
+	w.Eventually("it had failed many times", func() bool { return rejected.Load() > 8 })
 	stop()
 	w.wantReceived(updated, ids[1:]...)
-	equal(t, "open problems", w.openProblems(), "")
+	enginetest.Equal(t, "open problems", w.OpenProblems(), "")
 }
 
 func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
@@ -224,8 +225,8 @@ func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
 	w.hook = "secret: wrong" + other
 	w.start()
 	ids := w.yesterday(30)
-	w.queue(typed{since: 2 * day})
-	stop := w.daemon()
+	w.queue(enginetest.Typed{Since: 2 * day})
+	stop := w.Daemon()
 	w.awaitProblem("answers 401")
 	stop()
 	if forged := w.receiver.Forged(); forged > 5 {
@@ -234,8 +235,8 @@ func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
 	// The other hook's events about the same orders wait behind these; a later order's do not.
 	later := w.order(3 * day)
 	w.change(later, 10*time.Hour, fake.Note("edited"))
-	w.queue(typed{since: 11 * time.Hour})
-	stop = w.daemon()
+	w.queue(enginetest.Typed{Since: 11 * time.Hour})
+	stop = w.Daemon()
 	w.awaitReceipts(1)
 	stop()
 	w.wantReceived(updated, later)
@@ -244,22 +245,22 @@ func TestWrongSecretSuspendsOnlyItsHook(t *testing.T) {
 	w.start()
 	w.drainPatiently()
 	w.wantReceived(create, ids...)
-	equal(t, "open problems", w.openProblems(), "")
+	enginetest.Equal(t, "open problems", w.OpenProblems(), "")
 }
 
 func TestGoneWaitsForAnOperator(t *testing.T) {
 	w := newWorld(t, setup{top: quickRetries})
 	ids := w.yesterday(10)
 	posts := w.failPosts(http.StatusGone)
-	w.backfill(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.Backfill(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.start()
 	w.drainPatiently()
-	equal(t, "requests", posts.Load(), 1)
-	contains(t, w.openProblems(), "answers 410", "deliveries resume")
+	enginetest.Equal(t, "requests", posts.Load(), 1)
+	enginetest.Contains(t, w.OpenProblems(), "answers 410", "deliveries resume")
 
 	w.receiver.Fail(0)
-	w.operate(func(ctx context.Context, tx *store.Tx, _ delivery.Filter) (int, error) {
+	w.Operate(func(ctx context.Context, tx *store.Tx, _ delivery.Filter) (int, error) {
 		return delivery.Resume(ctx, tx, w.Catalog.HookIDs())
 	}, delivery.Filter{})
 	w.drainPatiently()
@@ -283,16 +284,16 @@ func TestLoadStartsGentlyAndStaysUnderItsCap(t *testing.T) {
 		inFlight--
 		return 0
 	})
-	w.queue(typed{since: 2 * day})
+	w.queue(enginetest.Typed{Since: 2 * day})
 	w.drainPatiently()
-	equal(t, "first two requests", fmt.Sprint(seen[:2]), "[1 1]")
-	equal(t, "most at once", slices.Max(seen), 4)
+	enginetest.Equal(t, "first two requests", fmt.Sprint(seen[:2]), "[1 1]")
+	enginetest.Equal(t, "most at once", slices.Max(seen), 4)
 }
 
 func TestRateCapsDeliveries(t *testing.T) {
 	w := newWorld(t, setup{hook: "rate: 20"})
 	ids := w.yesterday(21)
-	w.queue(typed{since: 2 * day})
+	w.queue(enginetest.Typed{Since: 2 * day})
 	started := time.Now()
 	w.drainPatiently()
 	w.wantReceived(create, ids...)
@@ -306,8 +307,8 @@ func TestBodyThatWaitedIsReplacedIfItsOrderChanged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, setup{topics: []string{create, updated}})
 			changed, untouched := w.yesterday(count), w.order(day)
-			w.queue(typed{since: 2 * day})
-			w.pass(time.Hour)
+			w.queue(enginetest.Typed{Since: 2 * day})
+			w.Pass(time.Hour)
 			for _, id := range changed {
 				w.change(id, 30*time.Minute, fake.Note("new"))
 			}
@@ -315,13 +316,13 @@ func TestBodyThatWaitedIsReplacedIfItsOrderChanged(t *testing.T) {
 			w.wantReceived(create, append(changed, untouched)...)
 			w.wantReceived(updated, append(changed, untouched)...)
 			for i, receipt := range w.receiver.Receipts() {
-				equal(t, "has the new state", w.body(i).Get("note").Str == "new", receipt.OrderID != untouched)
+				enginetest.Equal(t, "has the new state", w.body(i).Get("note").Str == "new", receipt.OrderID != untouched)
 			}
 			// The trial at start-up goes alone, so its order is read by id either way.
-			equal(t, "jobs, and orders read by id", fmt.Sprint(w.jobs(), w.Shop.Stats().Operations["order"]), map[int]string{3: "1 3", 300: "2 1"}[count])
+			enginetest.Equal(t, "jobs, and orders read by id", fmt.Sprint(w.jobs(), w.Shop.Stats().Operations["order"]), map[int]string{3: "1 3", 300: "2 1"}[count])
 
-			w.backfill(typed{since: 2 * day})
-			equal(t, "receipts after another run", len(w.receiver.Receipts()), 2*(count+1))
+			w.Backfill(enginetest.Typed{Since: 2 * day})
+			enginetest.Equal(t, "receipts after another run", len(w.receiver.Receipts()), 2*(count+1))
 		})
 	}
 }
@@ -329,40 +330,40 @@ func TestBodyThatWaitedIsReplacedIfItsOrderChanged(t *testing.T) {
 func TestOrderCancelledWhileItsCreateWaitedIsHeld(t *testing.T) {
 	w := newWorld(t, setup{})
 	id := w.order(day)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.change(id, time.Minute, fake.Cancel)
 	w.drainPatiently()
 	w.wantHeld(delivery.Cancelled, id)
-	contains(t, w.openProblems(), "since been cancelled")
+	enginetest.Contains(t, w.OpenProblems(), "since been cancelled")
 }
 
 func TestReleasedOldStateDoesNotOverwriteNewer(t *testing.T) {
 	w := newWorld(t, setup{topics: []string{updated}})
 	id := w.order(10 * time.Hour)
-	w.repair()
+	w.Repair()
 	w.Shop.Unsubscribe(enum(updated))
-	w.repair()
+	w.Repair()
 	w.wantHeld(delivery.Early, id)
-	w.pass(10 * time.Minute)
+	w.Pass(10 * time.Minute)
 	w.change(id, 5*time.Minute, fake.Note("new"))
-	w.backfill(typed{since: 6 * time.Minute})
+	w.Backfill(enginetest.Typed{Since: 6 * time.Minute})
 
-	w.operate(delivery.Release, delivery.Filter{})
+	w.Operate(delivery.Release, delivery.Filter{})
 	w.drainPatiently()
 	w.wantReceived(updated, id)
-	equal(t, "superseded", len(w.deliveries(delivery.Superseded)), 1)
+	enginetest.Equal(t, "superseded", len(w.Deliveries(delivery.Superseded)), 1)
 }
 
 func TestWaitedBodyThatNoLongerPassesTheFilterIsHeld(t *testing.T) {
 	w := newWorld(t, setup{hook: `filter: "financial_status:pending"`})
 	id := w.order(day)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.change(id, time.Minute, fake.Pay)
 	w.drainPatiently()
 	w.wantHeld(delivery.Doubtful, id)
-	w.operate(delivery.Release, delivery.Filter{})
+	w.Operate(delivery.Release, delivery.Filter{})
 	w.drainPatiently()
 	w.wantReceived(create, id)
 }
@@ -370,44 +371,44 @@ func TestWaitedBodyThatNoLongerPassesTheFilterIsHeld(t *testing.T) {
 func TestWaitedBodyStaysQueuedWhileTheProviderCannotBeAsked(t *testing.T) {
 	w := newWorld(t, setup{})
 	w.order(day)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.Shop.ExpireTokens("unrelated")
-	contains(t, fmt.Sprint(w.Drain(t.Context(), engine.Drain{Wait: time.Minute})), "what changed", "HTTP 401")
-	equal(t, "pending", len(w.deliveries(delivery.Pending)), 1)
+	enginetest.Contains(t, fmt.Sprint(w.Drain(t.Context(), engine.Drain{Wait: time.Minute})), "what changed", "HTTP 401")
+	enginetest.Equal(t, "pending", len(w.Deliveries(delivery.Pending)), 1)
 }
 
 func TestOnlyDeliveredBodiesArePrunedAndTheLedgerOutlivesThem(t *testing.T) {
 	w := newWorld(t, setup{})
 	sent := w.order(day)
 	w.order(time.Hour)
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	kept := func() (bodies []bool) {
-		w.ok(w.Tidy(t.Context()))
-		for _, d := range w.deliveries() {
+		w.OK(w.Tidy(t.Context()))
+		for _, d := range w.Deliveries() {
 			message, err := d.Message(t.Context(), w.DB)
-			w.ok(err)
+			w.OK(err)
 			bodies = append(bodies, message.Body != nil)
 		}
 		return bodies
 	}
-	w.pass(44 * day)
-	equal(t, "bodies after 44 days", fmt.Sprint(kept()), "[true true]")
-	w.pass(2 * day)
-	equal(t, "bodies after 46 days", fmt.Sprint(kept()), "[false true]")
-	w.backfill(typed{since: 48 * day, until: 46*day + 12*time.Hour})
+	w.Pass(44 * day)
+	enginetest.Equal(t, "bodies after 44 days", fmt.Sprint(kept()), "[true true]")
+	w.Pass(2 * day)
+	enginetest.Equal(t, "bodies after 46 days", fmt.Sprint(kept()), "[false true]")
+	w.Backfill(enginetest.Typed{Since: 48 * day, Until: 46*day + 12*time.Hour})
 	w.wantReceived(create, sent)
 }
 
 func TestTwoProcessesShareTheWorkWithoutRepeats(t *testing.T) {
 	w := newWorld(t, setup{})
 	ids := w.yesterday(400)
-	w.daemon()
+	w.Daemon()
 	w.start()
-	w.request(typed{since: 2 * day})
-	w.ok(w.Drain(t.Context(), engine.Drain{Gaps: func(*gap.Gap) bool { return true }, Wait: time.Minute}))
+	w.Request(enginetest.Typed{Since: 2 * day})
+	w.OK(w.Drain(t.Context(), engine.Drain{Gaps: func(*gap.Gap) bool { return true }, Wait: time.Minute}))
 	w.wantReceived(create, ids...)
-	equal(t, "jobs", w.jobs(), 1)
+	enginetest.Equal(t, "jobs", w.jobs(), 1)
 }
 
 func TestOneBrokenHandlerDoesNotHoldUpTheOthers(t *testing.T) {
@@ -419,8 +420,8 @@ func TestOneBrokenHandlerDoesNotHoldUpTheOthers(t *testing.T) {
 		}
 		return 0
 	})
-	w.queue(typed{since: 2 * day})
-	w.daemon()
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Daemon()
 	w.awaitReceipts(len(ids))
 	w.wantReceived(create, ids...)
 	w.awaitProblem("are suspended")
@@ -436,32 +437,32 @@ func TestReceiverThatKeepsRelapsingIsOneIncident(t *testing.T) {
 		}
 		return 503
 	})
-	w.queue(typed{since: 2 * day})
-	w.daemon()
-	w.eventually("the incident ended", func() bool {
-		w.pass(200 * time.Millisecond)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Daemon()
+	w.Eventually("the incident ended", func() bool {
+		w.Pass(200 * time.Millisecond)
 		return slices.ContainsFunc(w.alerts(), func(a alert) bool { return a.Type == "incident.resolved" })
 	})
 	w.wantReceived(create, ids...)
-	equal(t, "alerts", len(w.alerts()), 2)
+	enginetest.Equal(t, "alerts", len(w.alerts()), 2)
 }
 
 func TestRejectionAfterALongOutageIsStillRetried(t *testing.T) {
 	w := newWorld(t, setup{})
 	w.order(day)
 	w.failPosts(500)
-	w.backfill(typed{since: 2 * day})
-	w.pass(5 * time.Hour)
+	w.Backfill(enginetest.Typed{Since: 2 * day})
+	w.Pass(5 * time.Hour)
 	w.failPosts(404)
-	w.ok(w.drain())
-	equal(t, "last answer", w.deliveries(delivery.Pending)[0].Note, "HTTP 404")
+	w.OK(w.Deliver())
+	enginetest.Equal(t, "last answer", w.Deliveries(delivery.Pending)[0].Note, "HTTP 404")
 }
 
 func TestOrderThatChangesDuringARefreshIsNotSentAsItWas(t *testing.T) {
 	w := newWorld(t, setup{topics: []string{updated}})
 	changed, late := w.yesterday(230), w.order(day)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	for _, id := range changed {
 		w.change(id, 30*time.Minute, fake.Note("new"))
 	}
@@ -474,15 +475,15 @@ func TestOrderThatChangesDuringARefreshIsNotSentAsItWas(t *testing.T) {
 	w.drainPatiently()
 	w.wantReceived(updated, append(changed, late)...)
 	for i := range w.receiver.Receipts() {
-		equal(t, "note", w.body(i).Get("note").Str, "new")
+		enginetest.Equal(t, "note", w.body(i).Get("note").Str, "new")
 	}
 }
 
 func TestOrderThatCannotBeReadAgainHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t, setup{})
 	ids := w.yesterday(10)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.change(ids[4], time.Minute, fake.Note("new"))
 	w.Shop.Intercept(answerWith("order", 0, 200, `{"errors":[{"message":"denied","extensions":{"code":"ACCESS_DENIED"}}]}`))
 	w.drainPatiently()
@@ -495,10 +496,10 @@ func TestRefreshedCreateStaysAheadOfAnotherHooksCancellation(t *testing.T) {
 	w.hook = fmt.Sprintf(`}, {url: %q, events: [orders/cancelled], managed: false`, w.url)
 	w.start()
 	id := w.order(day, fake.Cancel)
-	w.queue(typed{since: 2 * day})
-	w.pass(time.Hour)
+	w.queue(enginetest.Typed{Since: 2 * day})
+	w.Pass(time.Hour)
 	w.change(id, time.Minute, fake.Note("new"))
 	w.drainPatiently()
 	receipts := w.receiver.Receipts()
-	equal(t, "order", fmt.Sprint(len(receipts), receipts[0].Topic), fmt.Sprint(2, create))
+	enginetest.Equal(t, "order", fmt.Sprint(len(receipts), receipts[0].Topic), fmt.Sprint(2, create))
 }

@@ -9,9 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hookmedic/hookmedic/alerting"
 	"github.com/hookmedic/hookmedic/alerting/pagerduty"
@@ -30,9 +29,6 @@ import (
 	"github.com/hookmedic/hookmedic/watchers"
 )
 
-// concurrentSources bounds how many sources a command works on at once.
-const concurrentSources = 8
-
 // Engine is one process's view of a config and its database.
 type Engine struct {
 	DB    *store.DB
@@ -43,7 +39,10 @@ type Engine struct {
 	Backfiller *backfill.Backfiller
 	// ReadOnly is set if the rows were not brought in line with the config.
 	ReadOnly bool
+	// Checking, if set, is told how far Check has come.
+	Checking backfill.Progress
 
+	options  Options
 	config   *config.Config
 	declared *catalog.Catalog
 	leases   *lease.Holder
@@ -59,6 +58,8 @@ type Options struct {
 	ReadOnly bool
 	// KeepURLs falls back to ReadOnly rather than move a hook from under a running daemon.
 	KeepURLs bool
+	// Discover asks for each family's members, instead of taking those of the last listing.
+	Discover bool
 	Log      *slog.Logger
 	// Now replaces the clock, for the demo and for tests.
 	Now func() time.Time
@@ -115,32 +116,66 @@ func (e *Engine) wire(ctx context.Context, channels map[string]alerting.Channel,
 	host := e.config.Host
 	host.Now, host.Secrets = e.DB.Now, e.Vault
 	host.Memory = func(name string) provider.Memory { return memory.Memory{DB: e.DB, Leases: e.leases, Name: name} }
-	if options.ReadOnly || options.KeepURLs {
-		if e.declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
-			return err
-		}
-		e.ReadOnly = options.ReadOnly || e.declared.Moved()
-	}
-	if !e.ReadOnly {
-		if e.declared, err = catalog.Sync(ctx, e.DB, e.config.Sources); err != nil {
+	e.options, e.ReadOnly = options, options.ReadOnly
+	if host.KeepsSecrets && !e.ReadOnly {
+		// Now rather than in the middle of a repair, when a secret that cannot be saved is lost.
+		if err := e.Vault.Unlock(ctx); err != nil {
 			return err
 		}
 	}
-	if e.Catalog, err = e.declared.Only(options.Source); err != nil {
-		return err
+	e.Watcher = &watchers.Watcher{
+		DB: e.DB, Leases: e.leases, Vault: e.Vault, Log: e.log, ConfirmPause: watchers.ConfirmPause, KeepHistory: e.config.Delivery.KeepBodies,
 	}
-	e.Watcher = &watchers.Watcher{DB: e.DB, Leases: e.leases, Log: e.log, ConfirmPause: watchers.ConfirmPause, KeepHistory: e.config.Delivery.KeepBodies}
-	e.Backfiller = &backfill.Backfiller{DB: e.DB, Leases: e.leases, Catalog: e.Catalog, Log: e.log, Bell: wait.NewBell(), Queued: wait.NewBell()}
+	e.Backfiller = &backfill.Backfiller{DB: e.DB, Leases: e.leases, Log: e.log, Bell: wait.NewBell(), Queued: wait.NewBell()}
 	e.alerts = &alerting.Dispatcher{DB: e.DB, Leases: e.leases, Channels: channels, GroupWait: e.config.GroupWait, Log: e.log}
-	if e.ReadOnly {
-		return nil
+	if options.Discover {
+		if err := e.discover(ctx); err != nil {
+			return err
+		}
+	}
+	if err := e.loadCatalog(ctx); err != nil || e.ReadOnly {
+		return err
 	}
 	return e.alerts.Register(ctx)
 }
 
+// discover lists the members of the families that this process works on.
+func (e *Engine) discover(ctx context.Context) error {
+	for _, source := range e.config.Sources {
+		chosen, _, _ := strings.Cut(e.options.Source, "/")
+		if _, many := source.API.(provider.Family); many && (chosen == "" || chosen == source.Name) {
+			if _, err := e.Watcher.Discover(ctx, &catalog.Family{Source: source}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// loadCatalog leaves the catalog as it was if it fails.
+func (e *Engine) loadCatalog(ctx context.Context) (err error) {
+	var declared *catalog.Catalog
+	if e.ReadOnly || e.options.KeepURLs {
+		if declared, err = catalog.Read(ctx, e.DB, e.config.Sources); err != nil {
+			return err
+		}
+		e.ReadOnly = e.ReadOnly || declared.Moved()
+	}
+	if !e.ReadOnly {
+		if declared, err = catalog.Sync(ctx, e.DB, e.config.Sources); err != nil {
+			return err
+		}
+	}
+	chosen, err := declared.Only(e.options.Source)
+	if err == nil {
+		e.declared, e.Catalog, e.Backfiller.Catalog = declared, chosen, chosen
+	}
+	return err
+}
+
 func (e *Engine) newSender() *delivery.Sender {
 	return &delivery.Sender{
-		DB: e.DB, Leases: e.leases, Catalog: e.Catalog, Settings: e.config.Delivery,
+		DB: e.DB, Leases: e.leases, Vault: e.Vault, Catalog: e.Catalog, Settings: e.config.Delivery,
 		Vetter: &backfill.Refresher{DB: e.DB}, Log: e.log, Bell: e.Backfiller.Queued,
 	}
 }
@@ -156,34 +191,4 @@ func (e *Engine) Close() error {
 // HasHistory reports whether any source has ever been checked with this database.
 func (e *Engine) HasHistory(ctx context.Context) (bool, error) {
 	return e.DB.Find(ctx, new(int64), `SELECT id FROM sources WHERE first_checked_at > 0 LIMIT 1`)
-}
-
-// eachSource runs work for every source, a few at a time.
-func (e *Engine) eachSource(work func(index int, source *catalog.Source)) {
-	var group errgroup.Group
-	group.SetLimit(concurrentSources)
-	for i, source := range e.Catalog.Sources {
-		group.Go(func() error {
-			work(i, source)
-			return nil
-		})
-	}
-	_ = group.Wait()
-}
-
-// Check checks every source once.
-func (e *Engine) Check(ctx context.Context, options watchers.Options) []watchers.Report {
-	reports := make([]watchers.Report, len(e.Catalog.Sources))
-	e.eachSource(func(i int, source *catalog.Source) { reports[i] = e.Watcher.Check(ctx, source, options) })
-	return reports
-}
-
-// Observe brings the checked sources' journals, snapshots and log copies up to date. A failure is
-// added to its source's report.
-func (e *Engine) Observe(ctx context.Context, reports []watchers.Report, progress backfill.Progress) {
-	e.eachSource(func(i int, _ *catalog.Source) {
-		if err := e.Watcher.Observe(ctx, reports[i], progress); err != nil && reports[i].Error == "" {
-			reports[i].Error = err.Error()
-		}
-	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hookmedic/hookmedic/alerting"
 	"github.com/hookmedic/hookmedic/backfill"
@@ -11,6 +12,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/text"
 )
 
 // GapReport is a gap with its account.
@@ -47,7 +49,7 @@ func Describe(hook *catalog.Hook) (source, label string) {
 
 func newGapReport(g *gap.Gap, hook *catalog.Hook, account gap.Account) GapReport {
 	report := GapReport{
-		ID: g.ID, Event: g.Key, Cause: g.Cause, Status: g.Status(account), Since: g.Since, Until: g.Until, Account: account,
+		ID: g.ID, Event: g.Label(), Cause: g.Cause, Status: g.Status(account), Since: g.Since, Until: g.Until, Account: account,
 		Unrecoverable: append([]provider.Loss{}, g.Losses.V...), Unsearched: g.Unsearched(),
 		Unfinished: g.Phase == gap.Open || g.Phase == gap.Due || g.Undated || account.Undelivered() > 0,
 	}
@@ -116,8 +118,12 @@ func (e *Engine) advise(ctx context.Context, g *gap.Gap, report GapReport) (next
 		return []string{fmt.Sprintf("Its hook is no longer in the config. Declare it again, or give up: hookmedic gaps dismiss %d; "+
 			"hookmedic deliveries discard --gap %[1]d --status pending,held,failed", g.ID)}, nil
 	}
-	if g.Undated {
+	if g.NeedsStart() {
 		next = append(next, gap.DateAdvice(report.Source))
+	}
+	if g.Flushed && g.Phase == gap.Done && report.Flushed > 0 {
+		next = append(next, fmt.Sprintf("The provider has sent its own queue. Should the receiver lack these events even so: "+
+			"hookmedic backfill --source %s --since %s --until %s", report.Source, text.Time(g.Since.Time), text.Time(g.Until.Add(time.Second))))
 	}
 	if report.Pending > 0 {
 		next = append(next, fmt.Sprintf("%d still queued; hookmedic run or repair goes on with them. To see why: hookmedic deliveries list --gap %d --status pending", report.Pending, g.ID))

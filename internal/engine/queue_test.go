@@ -30,7 +30,7 @@ func TestQueueKeepsEachRecordInOrder(t *testing.T) {
 	jumping.Go(func() {
 		// Trials for a suspended receiver come due without the wait.
 		for wait.For(ctx, 50*time.Millisecond) == nil {
-			w.pass(15 * time.Second)
+			w.Pass(15 * time.Second)
 		}
 	})
 	rapid.Check(t, func(t *rapid.T) {
@@ -45,7 +45,7 @@ func TestQueueKeepsEachRecordInOrder(t *testing.T) {
 			record, id := lastRecord+offset, fmt.Sprint(lastRecord, "-", i)
 			want[uint64(record)] = append(want[uint64(record)], id)
 			items = append(items, delivery.Item{
-				HookID: hookID, Event: &provider.Event{ID: id, Record: fmt.Sprint(record), Fidelity: provider.Exact},
+				HookID: hookID, State: delivery.Pending, Event: &provider.Event{ID: id, Record: fmt.Sprint(record), Fidelity: provider.Exact},
 				Message: delivery.Pack(provider.Message{Body: fmt.Appendf(nil, `{"id":%d}`, record), Header: map[string]string{
 					"X-Shopify-Topic": create, "X-Shopify-Shop-Domain": "d", "X-Shopify-API-Version": "v", "X-Shopify-Webhook-Id": id,
 				}}),
@@ -53,14 +53,14 @@ func TestQueueKeepsEachRecordInOrder(t *testing.T) {
 		}
 		lastRecord += 4
 		before := len(w.receiver.Receipts())
-		w.ok(w.DB.Tx(ctx, func(tx *store.Tx) error {
+		w.OK(w.DB.Tx(ctx, func(tx *store.Tx) error {
 			_, err := delivery.Enqueue(ctx, tx, items)
 			return err
 		}))
 		short, cancel := context.WithTimeout(ctx, time.Duration(rapid.IntRange(0, 10).Draw(t, "stop after ms"))*time.Millisecond)
 		defer cancel()
 		_ = w.Drain(short, engine.Drain{Wait: time.Minute})
-		w.ok(w.Drain(ctx, engine.Drain{Wait: time.Minute}))
+		w.OK(w.Drain(ctx, engine.Drain{Wait: time.Minute}))
 
 		got := map[uint64][]string{}
 		for _, receipt := range w.receiver.Receipts()[before:] {

@@ -52,12 +52,16 @@ func (r Request) Drafts(report watchers.Report, now time.Time) []*backfill.Draft
 	var drafts []*backfill.Draft
 	for _, finding := range report.Hooks {
 		sub, _ := finding.Hook.Declared(finding.Key)
-		if len(r.Events) > 0 && !slices.ContainsFunc(sub.Events, func(event string) bool { return slices.Contains(r.Events, event) }) {
-			continue
+		events := store.JSON[[]string]{V: sub.Events}
+		if len(r.Events) > 0 {
+			events.V = slices.DeleteFunc(slices.Clone(sub.Events), func(event string) bool { return !slices.Contains(r.Events, event) })
+			if len(events.V) == 0 {
+				continue
+			}
 		}
 		since := store.At(r.Window.Since)
 		drafts = append(drafts, draftOf(finding, &gap.Gap{
-			HookID: finding.Hook.ID, Key: finding.Key, Cause: gap.Requested, Phase: gap.Due,
+			HookID: finding.Hook.ID, Key: finding.Key, Events: events, Cause: gap.Requested, Phase: gap.Due,
 			Since: since, Until: store.At(r.Window.Until), TypedSince: since, TypedAt: store.At(now), SendAll: r.SendAll,
 		}))
 	}

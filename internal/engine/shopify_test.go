@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/engine/enginetest"
 	"github.com/hookmedic/hookmedic/watchers"
 	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
 )
@@ -37,14 +38,14 @@ func TestEachTopicFiresAtItsOwnTimeAndInOrder(t *testing.T) {
 	w.change(id, 17*time.Hour, fake.Fulfil)
 	w.change(id, 16*time.Hour, fake.Cancel)
 	w.change(id, 15*time.Hour, fake.RefundLines(3))
-	w.backfill(typed{since: day})
+	w.Backfill(enginetest.Typed{Since: day})
 	var got []string
 	for _, receipt := range w.receiver.Receipts() {
 		at, err := time.Parse(time.RFC3339Nano, receipt.Header.Get("X-Shopify-Triggered-At"))
-		w.ok(err)
-		got = append(got, fmt.Sprint(receipt.Topic, " ", w.clock.Now().Sub(at).Round(time.Hour).Hours()))
+		w.OK(err)
+		got = append(got, fmt.Sprint(receipt.Topic, " ", w.Clock.Now().Sub(at).Round(time.Hour).Hours()))
 	}
-	equal(t, "events", fmt.Sprint(got), "[orders/create 20 orders/paid 18 orders/fulfilled 17 orders/cancelled 16 orders/updated 15]")
+	enginetest.Equal(t, "events", fmt.Sprint(got), "[orders/create 20 orders/paid 18 orders/fulfilled 17 orders/cancelled 16 orders/updated 15]")
 }
 
 func TestPaidSurvivesALaterEditAndSkipsUnpaidOrders(t *testing.T) {
@@ -58,17 +59,17 @@ func TestPaidSurvivesALaterEditAndSkipsUnpaidOrders(t *testing.T) {
 	raisedAtSomeTime := w.order(20 * time.Hour)
 	w.change(raisedAtSomeTime, 18*time.Hour, fake.Pay)
 	w.change(raisedAtSomeTime, 17*time.Hour, fake.Edit(func(o *fake.Order) { o.SurchargeCents = 500 }))
-	w.backfill(typed{since: day, until: 12 * time.Hour})
+	w.Backfill(enginetest.Typed{Since: day, Until: 12 * time.Hour})
 	w.wantReceived(paid, raised)
 	w.wantHeld(delivery.Doubtful, deposit, raisedAtSomeTime)
 }
 
 func TestBodyIsExact(t *testing.T) {
 	w := newWorld(t, setup{shop: fake.Options{Zone: "Asia/Kolkata"}})
-	placed := w.clock.Now().Add(-day)
+	placed := w.Clock.Now().Add(-day)
 	id := w.Shop.Place(fake.Order{CreatedAt: placed, Rich: true, Returned: true, Tags: []string{"a", "b"}, Note: "naïve \"note\"\n/ 😀"},
 		fake.Pay, fake.FulfilLines(2), fake.RefundLines(1))
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	body := w.body(0)
 	for path, want := range map[string]string{
 		"id":                         strconv.FormatUint(id, 10),
@@ -94,16 +95,16 @@ func TestBodyIsExact(t *testing.T) {
 			t.Errorf("%s = %s, want %s", path, got, want)
 		}
 	}
-	equal(t, "note", body.Get("note").Str, "naïve \"note\"\n/ 😀")
+	enginetest.Equal(t, "note", body.Get("note").Str, "naïve \"note\"\n/ 😀")
 }
 
 func TestLargeOrderIsWholeFromBulkAndByID(t *testing.T) {
 	for name, options := range map[string]fake.Options{"bulk": {Scatter: true}, "bulk query refused": {NodesOnly: true}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, setup{shop: options})
-			w.Shop.Place(fake.Order{CreatedAt: w.clock.Now().Add(-day), Lines: 300}, fake.Pay, fake.FulfilLines(270), fake.Fulfil, fake.RefundLines(45))
-			w.backfill(typed{since: 2 * day})
-			equal(t, "counts", w.body(0).Get("[line_items.#,fulfillments.#.line_items.#,refunds.#.refund_line_items.#,refunds.#.transactions.#]").Raw, "[300,[270,30],[45],[1]]")
+			w.Shop.Place(fake.Order{CreatedAt: w.Clock.Now().Add(-day), Lines: 300}, fake.Pay, fake.FulfilLines(270), fake.Fulfil, fake.RefundLines(45))
+			w.Backfill(enginetest.Typed{Since: 2 * day})
+			enginetest.Equal(t, "counts", w.body(0).Get("[line_items.#,fulfillments.#.line_items.#,refunds.#.refund_line_items.#,refunds.#.transactions.#]").Raw, "[300,[270,30],[45],[1]]")
 		})
 	}
 }
@@ -111,11 +112,11 @@ func TestLargeOrderIsWholeFromBulkAndByID(t *testing.T) {
 func TestChildrenFarFromTheirParentsFindThem(t *testing.T) {
 	w := newWorld(t, setup{shop: fake.Options{Scatter: true}})
 	ids := w.yesterday(300)
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.wantReceived(create, ids...)
 	for i, receipt := range w.receiver.Receipts() {
 		id := receipt.OrderID
-		equal(t, "lines", w.body(i).Get("line_items.#.id").Raw, fmt.Sprintf("[%d,%d,%d]", id+1, id+2, id+3))
+		enginetest.Equal(t, "lines", w.body(i).Get("line_items.#.id").Raw, fmt.Sprintf("[%d,%d,%d]", id+1, id+2, id+3))
 	}
 }
 
@@ -124,14 +125,14 @@ func TestOnlyWhatBulkCannotGiveIsReadByID(t *testing.T) {
 	for range 100 {
 		w.order(day, fake.Pay, fake.Fulfil)
 	}
-	w.backfill(typed{since: 2 * day})
-	equal(t, "reads for whole shipments", w.Shop.Stats().Operations["nodes"], 0)
-	equal(t, "their lines", w.body(0).Get("fulfillments.0.line_items.#.quantity").Raw, "[1,2,3]")
+	w.Backfill(enginetest.Typed{Since: 2 * day})
+	enginetest.Equal(t, "reads for whole shipments", w.Shop.Stats().Operations["nodes"], 0)
+	enginetest.Equal(t, "their lines", w.body(0).Get("fulfillments.0.line_items.#.quantity").Raw, "[1,2,3]")
 
 	for range 100 {
 		w.order(day, fake.Pay, fake.FulfilLines(1))
 	}
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	if reads := w.Shop.Stats().Operations["nodes"]; reads == 0 || reads > 8 {
 		t.Fatalf("100 partial shipments took %d reads", reads)
 	}
@@ -143,22 +144,22 @@ func TestFilterFieldsMetafieldsAndNameOfTheLiveHookApply(t *testing.T) {
 		Topic: enum(create), URI: w.url, Name: "big", Filter: "line_items.sku:SKU-4 AND -note:skip",
 		IncludeFields: []string{"id", "note", "line_items.sku", "metafields.value"}, Namespaces: []string{"$app:erp"}, Metafields: []string{"custom.boxes"},
 	})
-	at := w.clock.Now().Add(-day)
+	at := w.Clock.Now().Add(-day)
 	wanted := w.Shop.Place(fake.Order{CreatedAt: at, Lines: 4, Rich: true})
 	w.Shop.Place(fake.Order{CreatedAt: at, Lines: 4, Note: "skip"})
 	w.change(w.order(day), time.Hour, fake.Note("changed since"))
-	g := w.backfill(typed{since: 2 * day, until: 6 * time.Hour})[0]
+	g := w.Backfill(enginetest.Typed{Since: 2 * day, Until: 6 * time.Hour})[0]
 	w.wantReceived(create, wanted)
-	equal(t, "body", w.body(0).Raw,
+	enginetest.Equal(t, "body", w.body(0).Raw,
 		fmt.Sprintf(`{"id":%d,"note":null,"line_items":[{"sku":"SKU-1"},{"sku":"SKU-2"},{"sku":"SKU-3"},{"sku":"SKU-4"}],"metafields":[{"value":2},{"value":"B7"}]}`, wanted))
-	equal(t, "name", w.receiver.Receipts()[0].Header.Get("X-Shopify-Name"), "big")
-	contains(t, fmt.Sprint(g.Unrecoverable), "1 event left out by the filter")
+	enginetest.Equal(t, "name", w.receiver.Receipts()[0].Header.Get("X-Shopify-Name"), "big")
+	enginetest.Contains(t, fmt.Sprint(g.Unrecoverable), "1 event left out by the filter")
 }
 
 func TestFilterOnAFieldWeCannotReadHoldsTheEvent(t *testing.T) {
 	w := newWorld(t, setup{hook: `filter: "customer.state:enabled"`, shop: fake.Options{Scopes: []string{"read_orders"}}})
 	id := w.order(day)
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.wantHeld(delivery.Doubtful, id)
 }
 
@@ -179,11 +180,11 @@ func TestBulkTroubleEndsInEveryOrderOnce(t *testing.T) {
 			ids := w.yesterday(10)
 			w.Shop.EndJobs(c.ends...)
 			w.Shop.CutDownloads(c.cuts...)
-			w.backfill(typed{since: 2 * day})
+			w.Backfill(enginetest.Typed{Since: 2 * day})
 			w.wantReceived(create, ids...)
-			equal(t, "jobs", w.jobs(), c.jobs)
+			enginetest.Equal(t, "jobs", w.jobs(), c.jobs)
 			for i := range ids {
-				equal(t, "shipping lines", w.body(i).Get("shipping_lines.#").Int(), 1)
+				enginetest.Equal(t, "shipping lines", w.body(i).Get("shipping_lines.#").Int(), 1)
 			}
 		})
 	}
@@ -206,28 +207,28 @@ func TestBulkFailureIsNeverARecovery(t *testing.T) {
 			w := newWorld(t, setup{})
 			ids := append(w.yesterday(4), w.order(day, fake.Pay, fake.RefundLines(1)))
 			arrange(w.Shop)
-			w.request(typed{since: 2 * day})
-			contains(t, fmt.Sprint(w.drain()), want)
-			equal(t, "status", w.gap().Status, "searching")
-			contains(t, w.openProblems(), "Cannot recover the events of acme")
+			w.Request(enginetest.Typed{Since: 2 * day})
+			enginetest.Contains(t, fmt.Sprint(w.Deliver()), want)
+			enginetest.Equal(t, "status", w.Gap().Status, "searching")
+			enginetest.Contains(t, w.OpenProblems(), "Cannot recover the events of acme")
 			w.wantReceived(create)
 
 			w.Shop.Intercept(nil)
-			w.ok(w.drain())
+			w.OK(w.Deliver())
 			w.wantReceived(create, ids...)
-			equal(t, "open problems", w.openProblems(), "")
+			enginetest.Equal(t, "open problems", w.OpenProblems(), "")
 		})
 	}
 }
 
 func TestEmptyWindowAndEmptyJob(t *testing.T) {
 	w := newWorld(t, setup{})
-	equal(t, "status", w.backfill(typed{since: 2 * day, until: day})[0].Status, "recovered")
-	equal(t, "jobs", w.jobs(), 0)
+	enginetest.Equal(t, "status", w.Backfill(enginetest.Typed{Since: 2 * day, Until: day})[0].Status, "recovered")
+	enginetest.Equal(t, "jobs", w.jobs(), 0)
 
 	w.Shop.Intercept(answerWith("orders", 0, 200, `{"data":{"orders":{"nodes":[{"id":"gid://shopify/Order/1"}],"pageInfo":{"hasNextPage":false}}}}`))
-	equal(t, "status", w.backfill(typed{since: 3 * day, until: day})[0].Status, "recovered")
-	equal(t, "jobs and downloads", fmt.Sprint(w.jobs(), w.Shop.Stats().Downloads), "1 0")
+	enginetest.Equal(t, "status", w.Backfill(enginetest.Typed{Since: 3 * day, Until: day})[0].Status, "recovered")
+	enginetest.Equal(t, "jobs and downloads", fmt.Sprint(w.jobs(), w.Shop.Stats().Downloads), "1 0")
 }
 
 func TestFullSlotsAreWaitedFor(t *testing.T) {
@@ -240,9 +241,9 @@ func TestFullSlotsAreWaitedFor(t *testing.T) {
 		}
 		return false
 	})
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.wantReceived(create, id)
-	equal(t, "tries", w.jobs(), 3)
+	enginetest.Equal(t, "tries", w.jobs(), 3)
 }
 
 func TestJobWhoseStartWentUnansweredIsFoundAgain(t *testing.T) {
@@ -255,25 +256,25 @@ func TestJobWhoseStartWentUnansweredIsFoundAgain(t *testing.T) {
 		}
 		return operation == jobStart
 	})
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.wantReceived(create, id)
-	equal(t, "jobs", w.jobs(), 1)
+	enginetest.Equal(t, "jobs", w.jobs(), 1)
 }
 
 func TestInterruptedSearchResumesItsJobAtTheCheckpoint(t *testing.T) {
 	w := newWorld(t, setup{})
 	ids := append(w.yesterday(300), w.order(day, fake.Pay, fake.RefundLines(1)))
 	w.Shop.Intercept(answerWith("nodes", 0, 403, ""))
-	w.request(typed{since: 2 * day})
-	contains(t, fmt.Sprint(w.drain()), "HTTP 403")
-	equal(t, "committed before the failure", len(w.deliveries()), 256)
+	w.Request(enginetest.Typed{Since: 2 * day})
+	enginetest.Contains(t, fmt.Sprint(w.Deliver()), "HTTP 403")
+	enginetest.Equal(t, "committed before the failure", len(w.Deliveries()), 256)
 
 	w.Shop.Intercept(nil)
 	w.start()
-	w.ok(w.drain())
+	w.OK(w.Deliver())
 	w.wantReceived(create, ids...)
-	equal(t, "jobs", w.jobs(), 1)
-	equal(t, "delivered", w.gap().Delivered, 301)
+	enginetest.Equal(t, "jobs", w.jobs(), 1)
+	enginetest.Equal(t, "delivered", w.Gap().Delivered, 301)
 }
 
 func TestBatchThatCannotBeAnsweredIsHalved(t *testing.T) {
@@ -291,7 +292,7 @@ func TestBatchThatCannotBeAnsweredIsHalved(t *testing.T) {
 		}
 		return true
 	})
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	w.wantReceived(create, ids...)
 }
 
@@ -300,7 +301,7 @@ func TestHalfTheBucketIsLeftToTheApp(t *testing.T) {
 	for range 400 {
 		w.order(day, fake.Pay, fake.FulfilLines(1), fake.RefundLines(1))
 	}
-	w.backfill(typed{since: 2 * day})
+	w.Backfill(enginetest.Typed{Since: 2 * day})
 	stats := w.Shop.Stats()
 	if stats.Points["nodes"] < 4000 || stats.LowestLevel < 1000 || stats.Throttled > 0 {
 		t.Fatalf("spent %v, took the bucket down to %v, and was throttled %d times", stats.Points, stats.LowestLevel, stats.Throttled)
@@ -317,17 +318,17 @@ func TestThrottledRequestIsRepeatedAfterTheRefill(t *testing.T) {
 		return false
 	})
 	w.wantInOrder()
-	equal(t, "throttled", w.Shop.Stats().Throttled, 1)
+	enginetest.Equal(t, "throttled", w.Shop.Stats().Throttled, 1)
 }
 
 func TestClientCredentialsAreMintedOnceAndAgainAfterExpiry(t *testing.T) {
 	w := newWorld(t, setup{source: "name: acme, client_id: " + fake.ClientID + ", client_secret: " + fake.Secret})
 	w.wantInOrder()
 	w.wantInOrder()
-	equal(t, "grants", w.Shop.Stats().Grants, 1)
+	enginetest.Equal(t, "grants", w.Shop.Stats().Grants, 1)
 	w.Shop.ExpireTokens("unrelated")
 	w.wantInOrder()
-	equal(t, "grants", w.Shop.Stats().Grants, 2)
+	enginetest.Equal(t, "grants", w.Shop.Stats().Grants, 2)
 }
 
 func TestTokenFileIsReadAgainAndNeverRefreshed(t *testing.T) {
@@ -338,9 +339,9 @@ func TestTokenFileIsReadAgainAndNeverRefreshed(t *testing.T) {
 	w := newWorld(t, setup{source: fmt.Sprintf("name: acme, token: {file: %q}, client_secret: %s", path, fake.Secret)})
 	w.wantInOrder()
 	w.Shop.ExpireTokens("rotated")
-	contains(t, w.check(watchers.Options{}).Error, "HTTP 401")
-	contains(t, w.openProblems(), "Cannot check")
-	w.ok(os.WriteFile(path, []byte("rotated"), 0o600))
+	enginetest.Contains(t, w.Look(watchers.Options{}).Error, "HTTP 401")
+	enginetest.Contains(t, w.OpenProblems(), "Cannot check")
+	w.OK(os.WriteFile(path, []byte("rotated"), 0o600))
 	w.wantInOrder()
-	equal(t, "grants", w.Shop.Stats().Grants, 0)
+	enginetest.Equal(t, "grants", w.Shop.Stats().Grants, 0)
 }

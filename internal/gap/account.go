@@ -16,11 +16,13 @@ import (
 type Account struct {
 	Found     int `json:"found"`
 	Delivered int `json:"delivered"`
-	// Received were delivered by us before this gap found them.
+	// Received had arrived before this gap found them, by our records or by the provider's log.
 	Received int `json:"already_received"`
-	Pending  int `json:"pending"`
-	Held     int `json:"held"`
-	Failed   int `json:"failed"`
+	// Flushed were left to the provider's own queue, which it has since sent.
+	Flushed int `json:"flushed"`
+	Pending int `json:"pending"`
+	Held    int `json:"held"`
+	Failed  int `json:"failed"`
 	// Deferred are left to the provider's own retries for now.
 	Deferred int `json:"left_to_provider"`
 	// Superseded gave way to a delivery with the record's later state.
@@ -32,8 +34,10 @@ type Account struct {
 func (a *Account) Add(state delivery.State, earlier bool, n int) {
 	a.Found += n
 	switch {
-	case state == delivery.Delivered && earlier:
+	case state == delivery.Delivered && earlier || state == delivery.Received:
 		a.Received += n
+	case state == delivery.Flushed:
+		a.Flushed += n
 	case state == delivery.Delivered:
 		a.Delivered += n
 	case state == delivery.Pending:
@@ -58,7 +62,7 @@ func (a Account) String() string {
 		count int
 		label string
 	}{
-		{a.Received, "already received"}, {a.Pending, "pending"}, {a.Failed, "failed"},
+		{a.Received, "already received"}, {a.Flushed, "left to the provider's own queue"}, {a.Pending, "pending"}, {a.Failed, "failed"},
 		{a.Deferred, "left to the provider's retries"}, {a.Superseded, "superseded"}, {a.Discarded, "discarded"},
 	} {
 		if part.count > 0 {
@@ -111,6 +115,8 @@ func (g *Gap) Status(account Account) string {
 		return "settling"
 	case len(g.Losses.V) > 0:
 		return "partly recovered"
+	case g.Flushed:
+		return "flushed"
 	case account.Discarded > 0:
 		return "closed"
 	default:

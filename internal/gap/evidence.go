@@ -81,12 +81,13 @@ func (e Evidence) LastRetry(t time.Time, retrySpan time.Duration) time.Time {
 	return last
 }
 
-// Missed reports whether an event that happened at t is known not to have arrived: the
-// subscription was dead, or the receiver was down for the first attempt and for every retry.
-func (e Evidence) Missed(t time.Time, retrySpan time.Duration) bool {
+// Missed reports whether an event that happened between earliest and t is known not to have
+// arrived: the subscription was dead, or the receiver was down for the first attempt and every retry.
+func (e Evidence) Missed(earliest, t time.Time, retrySpan time.Duration) bool {
 	lastRetry := e.LastRetry(t, retrySpan)
 	for _, span := range e {
-		if span.Window().Contains(t) && (span.Kind == Dead || span.Confirmed && !span.Until.Before(lastRetry)) {
+		covers := span.Window().Contains(earliest) && span.Window().Contains(t)
+		if covers && (span.Kind == Dead || span.Confirmed && !span.Until.Before(lastRetry)) {
 			return true
 		}
 	}

@@ -28,7 +28,7 @@ func TestMissedAgreesWithAProviderThatRetries(t *testing.T) {
 				arrived = arrived || !down.Window().Contains(at(minute))
 			}
 			knowable := down.Confirmed || dead.Window().Contains(at(event))
-			if missed := evidence.Missed(at(event), retryMinutes*time.Minute); missed != (!arrived && knowable) {
+			if missed := evidence.Missed(at(event), at(event), retryMinutes*time.Minute); missed != (!arrived && knowable) {
 				t.Fatalf("event at minute %d: missed = %v, arrived = %v", event, missed, arrived)
 			}
 		}

@@ -43,10 +43,14 @@ const (
 
 // Gap is a span in which one subscription's events may not have reached the receiver.
 type Gap struct {
-	ID           int64
-	HookID       int64 `db:"hook_id"`
-	Key          string
-	Cause        Cause
+	ID     int64
+	HookID int64 `db:"hook_id"`
+	Key    string
+	// Events are the subscription's, or those of them that an operator asked for.
+	Events store.JSON[[]string]
+	Cause  Cause
+	// Flushed is set while the provider's own queue has the gap's events, and once it has sent them.
+	Flushed      bool
 	Phase        Phase
 	Since, Until store.Time
 	// Undated is set while it is unknown how long before Since the loss began.
@@ -56,7 +60,8 @@ type Gap struct {
 	TypedSince store.Time `db:"typed_since"`
 	TypedAt    store.Time `db:"typed_at"`
 	SendAll    bool       `db:"send_all"`
-	// AgainUpTo is the last delivery that is sent again although it was delivered.
+	// AgainUpTo is the last delivery that is sent again although it was delivered. It is 0 unless
+	// an operator asked for repeats, and -1 if there was no delivery yet.
 	AgainUpTo int64 `db:"again_up_to"`
 	Revision  int64
 	SettlesAt store.Time `db:"settles_at"`
@@ -70,6 +75,12 @@ type Gap struct {
 
 // Window returns the gap's span.
 func (g *Gap) Window() window.Window { return window.Window{Since: g.Since.Time, Until: g.Until.Time} }
+
+// Label names the gap's subscription for people.
+func (g *Gap) Label() string { return provider.Subscription{Key: g.Key, Events: g.Events.V}.Label() }
+
+// NeedsStart reports whether an operator must say when the loss began.
+func (g *Gap) NeedsStart() bool { return g.Undated && !g.Flushed }
 
 // Typed reports whether an operator vouched for any of the gap.
 func (g *Gap) Typed() bool { return !g.TypedAt.IsZero() }
@@ -89,13 +100,13 @@ func (g *Gap) Save(ctx context.Context, tx *store.Tx) error {
 	if g.ID == 0 {
 		g.OpenedAt = store.At(tx.Now)
 		return tx.Get(ctx, &g.ID, `
-			INSERT INTO gaps (hook_id, key, cause, phase, since, until, undated, opened_at, typed_since, typed_at, send_all, again_up_to)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-			g.HookID, g.Key, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.OpenedAt, g.TypedSince, g.TypedAt, g.SendAll, g.AgainUpTo)
+			INSERT INTO gaps (hook_id, key, events, cause, flushed, phase, since, until, undated, opened_at, typed_since, typed_at, send_all, again_up_to)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+			g.HookID, g.Key, g.Events, g.Cause, g.Flushed, g.Phase, g.Since, g.Until, g.Undated, g.OpenedAt, g.TypedSince, g.TypedAt, g.SendAll, g.AgainUpTo)
 	}
 	return tx.Exec(ctx, `
-		UPDATE gaps SET cause = ?, phase = ?, since = ?, until = ?, undated = ?, typed_since = ?, typed_at = ?, revision = revision + 1
-		WHERE id = ?`, g.Cause, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.ID)
+		UPDATE gaps SET cause = ?, flushed = ?, phase = ?, since = ?, until = ?, undated = ?, typed_since = ?, typed_at = ?, revision = revision + 1
+		WHERE id = ?`, g.Cause, g.Flushed, g.Phase, g.Since, g.Until, g.Undated, g.TypedSince, g.TypedAt, g.ID)
 }
 
 // Date takes an operator's word that events were missed from since on. It never narrows the gap:

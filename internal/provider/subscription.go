@@ -73,6 +73,9 @@ const (
 	Disabled Health = "disabled"
 )
 
+// Stalled reports whether a provider that queues has events waiting.
+func (h Health) Stalled() bool { return h == Failing || h == Paused }
+
 // Live is a subscription as the provider lists it.
 type Live struct {
 	Subscription

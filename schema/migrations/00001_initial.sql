@@ -18,12 +18,24 @@ CREATE TABLE sources (
     name             TEXT NOT NULL,
     provider         TEXT NOT NULL,
     account          TEXT NOT NULL,
+    -- The key of the family that it is a member of, if any.
+    family           TEXT NOT NULL DEFAULT '',
     -- The app or user under which a declared hook was last seen.
     seen_identity    TEXT NOT NULL DEFAULT '',
     first_checked_at BIGINT NOT NULL DEFAULT 0,
     checked_at       BIGINT NOT NULL DEFAULT 0,
     check_failures   BIGINT NOT NULL DEFAULT 0,
     check_error      TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX sources_by_family ON sources (family, seen_identity);
+
+-- The members of each source that stands for many, as last listed.
+CREATE TABLE families (
+    key       TEXT PRIMARY KEY,
+    members   TEXT NOT NULL,
+    listed_at BIGINT NOT NULL,
+    failures  BIGINT NOT NULL,
+    error     TEXT NOT NULL
 );
 
 CREATE TABLE provider_state (
@@ -79,14 +91,30 @@ CREATE TABLE subscriptions (
     live_id       TEXT NOT NULL,
     -- The settings as last seen in good order, for re-creating and for rebuilding bodies.
     settings      TEXT NOT NULL,
+    -- When it was last seen in good order, and in any state.
     seen_at       BIGINT NOT NULL,
+    looked_at     BIGINT NOT NULL,
+    -- When the live id took the place of another, or of none.
+    born_at       BIGINT NOT NULL,
     drift         TEXT NOT NULL,
     drift_since   BIGINT NOT NULL,
+    -- What the provider last said about its health.
+    detail        TEXT NOT NULL,
+    last_failure  BIGINT NOT NULL,
+    doomed_at     BIGINT NOT NULL,
+    -- From when its events are known to be waiting in the provider's queue.
+    stalled_since BIGINT NOT NULL,
     -- Written before a repair is made. The streak counts repairs that did not last.
     repaired_at   BIGINT NOT NULL,
     repair_streak BIGINT NOT NULL,
-    issued_secret TEXT NOT NULL,
+    -- Why the receiver refused the last repair.
+    rejection     TEXT NOT NULL,
+    -- Set from a repair that may issue a secret until its answer. Without one, the id is lost_id.
+    asked_at      BIGINT NOT NULL,
+    lost_id       TEXT NOT NULL,
+    -- What the operator must do with an issued secret, until the receiver has accepted it.
     handover      TEXT NOT NULL,
+    handshake     BOOLEAN NOT NULL,
     PRIMARY KEY (hook_id, key)
 );
 
@@ -106,7 +134,9 @@ CREATE TABLE gaps (
     id           BIGSERIAL PRIMARY KEY,
     hook_id      BIGINT NOT NULL REFERENCES hooks,
     key          TEXT NOT NULL,
+    events       TEXT NOT NULL,
     cause        TEXT NOT NULL,
+    flushed      BOOLEAN NOT NULL,
     phase        TEXT NOT NULL,
     since        BIGINT NOT NULL,
     until        BIGINT NOT NULL,
@@ -166,7 +196,7 @@ CREATE TABLE deliveries (
 );
 CREATE INDEX deliveries_due ON deliveries (hook_id, due_at, id) WHERE state = 'pending';
 CREATE INDEX deliveries_stuck ON deliveries (hook_id, state) WHERE state IN ('held', 'failed');
-CREATE INDEX deliveries_by_record ON deliveries (record, id);
+CREATE INDEX deliveries_by_record ON deliveries (record, state, id);
 
 -- Apart from deliveries, so that an attempt does not rewrite a body, and a body can be pruned.
 CREATE TABLE messages (
@@ -189,6 +219,8 @@ CREATE TABLE ledger (
     record      TEXT NOT NULL,
     event_id    TEXT NOT NULL,
     delivery_id BIGINT NOT NULL,
+    -- Its place among the delivery's events.
+    part        BIGINT NOT NULL,
     PRIMARY KEY (hook_id, record, event_id)
 ) /* WITHOUT ROWID */;
 
@@ -196,9 +228,10 @@ CREATE TABLE ledger (
 CREATE TABLE gap_deliveries (
     gap_id      BIGINT NOT NULL,
     delivery_id BIGINT NOT NULL,
+    part        BIGINT NOT NULL,
     -- Set if it had been delivered before this gap found it.
     earlier     BOOLEAN NOT NULL,
-    PRIMARY KEY (gap_id, delivery_id)
+    PRIMARY KEY (gap_id, delivery_id, part)
 ) /* WITHOUT ROWID */;
 
 CREATE TABLE incidents (

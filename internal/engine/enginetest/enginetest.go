@@ -44,7 +44,7 @@ func (r *Rig) Start(kind provider.Type, configText string) {
 	cfg, err := config.Parse(fmt.Sprintf("database: %q\n%s", r.database, configText), r.TempDir(), []provider.Type{kind},
 		[]string{vault.KeyVariable + "=a key for tests and nothing else"})
 	r.OK(err)
-	opened, err := engine.Open(r.Context(), cfg, engine.Options{Log: slog.New(slog.NewTextHandler(r.Output(), nil)), Now: r.Clock.Now})
+	opened, err := engine.Open(r.Context(), cfg, engine.Options{Log: slog.New(slog.NewTextHandler(r.Output(), nil)), Now: r.Clock.Now, Discover: true})
 	r.OK(err)
 	r.Cleanup(func() { _ = opened.Close() })
 	opened.Watcher.ConfirmPause = 0
@@ -66,7 +66,9 @@ func (r *Rig) Pass(d time.Duration) { r.Clock.Advance(d) }
 // returns the first source's report.
 func (r *Rig) Look(options watchers.Options) watchers.Report {
 	reports := r.Check(r.Context(), options)
-	r.Observe(r.Context(), reports, nil)
+	if err := r.Observe(r.Context(), reports, nil); err != nil && reports[0].Error == "" {
+		reports[0].Error = err.Error()
+	}
 	return reports[0]
 }
 

@@ -1,0 +1,46 @@
+package watchers
+
+import (
+	"context"
+	"strings"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+// memory is what checks remember about a subscription. The schema explains the columns.
+type memory struct {
+	HookID       int64 `db:"hook_id"`
+	Key          string
+	LiveID       string `db:"live_id"`
+	Settings     store.JSON[provider.Subscription]
+	SeenAt       store.Time `db:"seen_at"`
+	LookedAt     store.Time `db:"looked_at"`
+	BornAt       store.Time `db:"born_at"`
+	Drift        Drift
+	DriftSince   store.Time `db:"drift_since"`
+	Detail       string
+	LastFailure  store.Time `db:"last_failure"`
+	DoomedAt     store.Time `db:"doomed_at"`
+	StalledSince store.Time `db:"stalled_since"`
+	RepairedAt   store.Time `db:"repaired_at"`
+	RepairStreak int        `db:"repair_streak"`
+	Rejection    string
+	AskedAt      store.Time `db:"asked_at"`
+	LostID       string     `db:"lost_id"`
+	Handover     string
+	Handshake    bool
+}
+
+const memoryColumns = `live_id, settings, seen_at, looked_at, born_at, drift, drift_since, detail, last_failure, doomed_at, stalled_since,
+	repaired_at, repair_streak, rejection, asked_at, lost_id, handover, handshake`
+
+var saveMemory = `INSERT INTO subscriptions (hook_id, key, ` + memoryColumns + `) VALUES ?
+	ON CONFLICT (hook_id, key) DO UPDATE SET (` + memoryColumns + `) = (excluded.` + strings.Join(strings.Fields(memoryColumns), " excluded.") + `)`
+
+func (m *memory) save(ctx context.Context, tx *store.Tx) error {
+	return tx.Insert(ctx, saveMemory, [][]any{{
+		m.HookID, m.Key, m.LiveID, m.Settings, m.SeenAt, m.LookedAt, m.BornAt, m.Drift, m.DriftSince, m.Detail, m.LastFailure, m.DoomedAt, m.StalledSince,
+		m.RepairedAt, m.RepairStreak, m.Rejection, m.AskedAt, m.LostID, m.Handover, m.Handshake,
+	}})
+}

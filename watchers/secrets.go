@@ -1,0 +1,118 @@
+package watchers
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/store"
+)
+
+// handshakeGrace is how long a new subscription may go without a delivery before the receiver is
+// taken not to have kept the secret of its handshake.
+const handshakeGrace = 5 * time.Minute
+
+const defaultHandover = "Give it to the receiver."
+
+func (c *check) loadKeyrings(ctx context.Context) (err error) {
+	if c.DryRun || !c.Type.Policy.IssuesSecrets {
+		return nil
+	}
+	for _, hook := range c.hooks {
+		if hook.keyring, err = hook.Keyring(ctx, c.Vault); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unanswered reports whether the live subscription came from a create of ours that got no answer.
+func (w *watched) unanswered() bool {
+	if w.AskedAt.IsZero() || !w.isNew() {
+		return false
+	}
+	createdAt := w.match.Live.CreatedAt
+	return createdAt.IsZero() || createdAt.Sub(w.AskedAt.Time).Abs() < clockTolerance
+}
+
+// secretLost reports whether that answer had the only copy of the secret.
+func (w *watched) secretLost() bool {
+	live := w.match.Live
+	return live != nil && !live.Secret.IsSet() && (live.ID == w.LostID || w.unanswered())
+}
+
+// keep saves a secret that a repair was given. It does not go through the lease: the provider
+// tells the secret once, whoever holds the lease by now.
+func (c *check) keep(ctx context.Context, sub *watched, issued provider.Issued) error {
+	ctx = context.WithoutCancel(ctx)
+	sub.issuedAt = c.DB.Now()
+	before, ring := sub.memory, sub.hook.keyring
+	err := c.DB.Tx(ctx, func(tx *store.Tx) error {
+		if err := c.storeSecret(ctx, tx, sub, issued); err != nil {
+			return err
+		}
+		return sub.save(ctx, tx)
+	})
+	if err != nil {
+		sub.memory, sub.hook.keyring = before, ring
+		return fmt.Errorf("save the new secret: %w", err)
+	}
+	return nil
+}
+
+func (c *check) storeSecret(ctx context.Context, tx *store.Tx, sub *watched, issued provider.Issued) error {
+	value, err := issued.Secret.Reveal()
+	if err != nil {
+		return err
+	}
+	ring := &sub.hook.keyring
+	// One that the receiver never had must not push out the one that it has.
+	if sub.Handover == "" {
+		ring.Previous = ring.Current
+	}
+	ring.LiveID, ring.Current = issued.ID, value
+	if err := sub.hook.SaveKeyring(ctx, tx, c.Vault, *ring); err != nil {
+		return err
+	}
+	if sub.AskedAt, sub.LostID = (store.Time{}), ""; issued.Handover == "" {
+		return nil
+	}
+	if sub.Handover, sub.Handshake = issued.Handover, issued.Handshake; issued.Handshake {
+		return nil
+	}
+	return c.raiseHandover(ctx, tx, sub)
+}
+
+// followSecret stores a secret that the provider lists, and sees a handover through.
+func (c *check) followSecret(ctx context.Context, tx *store.Tx, sub *watched) error {
+	live, ring := sub.match.Live, sub.hook.keyring
+	listed, err := live.Secret.Reveal()
+	switch {
+	case err != nil:
+		return err
+	case sub.secretLost():
+		sub.LostID = live.ID
+		return nil
+	case listed != "" && (listed != ring.Current || live.ID != ring.LiveID):
+		issued := provider.Issued{ID: live.ID, Secret: live.Secret}
+		if sub.unanswered() {
+			issued.Handover = defaultHandover
+		}
+		if err := c.storeSecret(ctx, tx, sub, issued); err != nil {
+			return err
+		}
+	}
+	switch sub.AskedAt = (store.Time{}); {
+	case sub.Handover == "":
+		return nil
+	case !live.LastSuccess.IsZero() && live.Health == provider.Active:
+		// Only a delivery from the provider itself shows that the receiver has the new secret.
+		sub.Handover = ""
+		return alerting.Resolve(ctx, tx, secretProblem(sub.HookID, sub.Key), "The receiver accepts the new secret.")
+	case sub.Handshake && (live.Health != provider.Active || c.listedAt.Sub(sub.BornAt.Time) > handshakeGrace):
+		return c.raiseHandover(ctx, tx, sub)
+	}
+	return nil
+}
