@@ -32,7 +32,7 @@ type app struct {
 
 func (a *app) loadConfig() (*config.Config, error) {
 	a.configPath = cmp.Or(a.configPath, os.Getenv("HOOKMEDIC_CONFIG"), "hookmedic.yaml")
-	return config.Load(a.configPath, all.Providers, os.Environ())
+	return config.Load(a.configPath, all.Types(), os.Environ())
 }
 
 func (a *app) logger(level slog.Level) *slog.Logger {

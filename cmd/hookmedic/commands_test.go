@@ -17,9 +17,9 @@ import (
 )
 
 func (p *process) json(path, want string) {
-	p.desk.Helper()
+	p.room.Helper()
 	if got := gjson.Get(p.stdout.String(), path).Raw; !json.Valid([]byte(p.stdout.String())) || strings.Join(strings.Fields(got), "") != want {
-		p.desk.Fatalf("%s = %s, want %s, in %s", path, got, want, &p.stdout)
+		p.room.Fatalf("%s = %s, want %s, in %s", path, got, want, &p.stdout)
 	}
 }
 

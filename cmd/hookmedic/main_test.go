@@ -29,15 +29,23 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// desk is a user's directory with a config, and the shop, receiver and channels that it names.
-type desk struct {
+// room is a user's directory, with the alert channels that a config there can name.
+type room struct {
 	*testing.T
 	dir      string
 	env      []string
-	shop     *fake.Shop
-	receiver *fake.Receiver
+	database string
 	channels *httptest.Server
 	alerts   transcript
+	// secrets returns what must show in no output and no alert.
+	secrets func() []string
+}
+
+// desk is a room whose config names a shop and its receiver.
+type desk struct {
+	*room
+	shop     *fake.Shop
+	receiver *fake.Receiver
 }
 
 type transcript struct {
@@ -57,27 +65,43 @@ func (t *transcript) String() string {
 	return t.text.String()
 }
 
-func newDesk(t *testing.T, options fake.Options) *desk {
+func newRoom(t *testing.T) *room {
 	t.Helper()
 	t.Parallel()
-	options.RestoreRate = 1e6
-	d := &desk{T: t, dir: t.TempDir(), shop: fake.Start(options), receiver: fake.StartReceiver(false)}
+	d := &room{T: t, dir: t.TempDir(), database: storetest.Location(t), secrets: func() []string { return nil }}
 	d.channels = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(&d.alerts, "%s %s\n", r.URL.Path, body)
 	}))
-	t.Cleanup(func() {
-		d.shop.Close()
-		d.receiver.Close()
-		d.channels.Close()
-	})
-	d.env = []string{"SHOPIFY_TOKEN=" + fake.Token, "SHOPIFY_CLIENT_SECRET=" + fake.Secret}
+	t.Cleanup(d.channels.Close)
+	return d
+}
+
+// declare writes a config with one source.
+func (d *room) declare(source string) {
 	d.write(fmt.Sprintf(`
 database: %q
 schedule: "@every 1s"
 group_wait: 100ms
 sources:
-  - name: acme
+  - %s
+alerts:
+  - slack: {webhook_url: "%s/slack"}
+  - pagerduty: {routing_key: key, url: "%[3]s/pagerduty"}
+`, d.database, source, d.channels.URL))
+}
+
+func newDesk(t *testing.T, options fake.Options) *desk {
+	t.Helper()
+	options.RestoreRate = 1e6
+	d := &desk{room: newRoom(t), shop: fake.Start(options), receiver: fake.StartReceiver(false)}
+	t.Cleanup(func() {
+		d.shop.Close()
+		d.receiver.Close()
+	})
+	d.secrets = func() []string { return []string{fake.Token, fake.Secret, "hunter2", "fake-signature"} }
+	d.env = []string{"SHOPIFY_TOKEN=" + fake.Token, "SHOPIFY_CLIENT_SECRET=" + fake.Secret}
+	d.declare(fmt.Sprintf(`name: acme
     provider: shopify
     shop: acme.myshopify.com
     api_url: %s
@@ -85,17 +109,13 @@ sources:
     secret: ${SHOPIFY_CLIENT_SECRET}
     hooks:
       - url: %s
-        events: [orders/create]
-alerts:
-  - slack: {webhook_url: "%s/slack"}
-  - pagerduty: {routing_key: key, url: "%[4]s/pagerduty"}
-`, storetest.Location(t), d.shop.URL, d.hookURL(), d.channels.URL))
+        events: [orders/create]`, d.shop.URL, d.hookURL()))
 	return d
 }
 
 func (d *desk) hookURL() string { return d.receiver.URL + "/hooks?key=hunter2" }
 
-func (d *desk) write(config string) {
+func (d *room) write(config string) {
 	if err := os.WriteFile(filepath.Join(d.dir, "hookmedic.yaml"), []byte(config), 0o600); err != nil {
 		d.Fatal(err)
 	}
@@ -113,15 +133,15 @@ func (d *desk) orders(count int, ago time.Duration) {
 
 type process struct {
 	*exec.Cmd
-	desk           *desk
+	room           *room
 	stdout, stderr transcript
 }
 
-func (d *desk) start(args ...string) *process {
+func (d *room) start(args ...string) *process {
 	d.Helper()
 	program, err := os.Executable()
-	p := &process{Cmd: exec.CommandContext(d.Context(), program, args...), desk: d}
-	p.Dir, p.Env = d.dir, append(append(os.Environ(), beProgram+"=1", "HOOKMEDIC_CONFIG=", "GORACE=atexit_sleep_ms=0"), d.env...)
+	p := &process{Cmd: exec.CommandContext(d.Context(), program, args...), room: d}
+	p.Dir, p.Env = d.dir, append(append(os.Environ(), beProgram+"=1", "HOOKMEDIC_CONFIG=", "HOOKMEDIC_KEY=", "GORACE=atexit_sleep_ms=0"), d.env...)
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	if err = cmp.Or(err, p.Start()); err != nil {
 		d.Fatal(err)
@@ -129,35 +149,40 @@ func (d *desk) start(args ...string) *process {
 	return p
 }
 
-// exits waits for the process, and checks its exit code and that it let no secret out.
 func (p *process) exits(code int) *process {
-	p.desk.Helper()
-	_ = p.Wait()
-	if p.ProcessState.ExitCode() != code {
-		p.desk.Fatalf("%v exited with %d, want %d\n%s%s", p.Args[1:], p.ProcessState.ExitCode(), code, &p.stdout, &p.stderr)
+	p.room.Helper()
+	if p.exitsAnyhow().ProcessState.ExitCode() != code {
+		p.room.Fatalf("%v exited with %d, want %d\n%s%s", p.Args[1:], p.ProcessState.ExitCode(), code, &p.stdout, &p.stderr)
 	}
-	all := p.stdout.String() + p.stderr.String() + p.desk.alerts.String()
-	for _, secret := range []string{fake.Token, fake.Secret, "hunter2", "fake-signature", "DATA RACE"} {
+	return p
+}
+
+// exitsAnyhow waits for the process, and checks that it let no secret out.
+func (p *process) exitsAnyhow() *process {
+	p.room.Helper()
+	_ = p.Wait()
+	all := p.stdout.String() + p.stderr.String() + p.room.alerts.String()
+	for _, secret := range append(p.room.secrets(), "DATA RACE") {
 		if strings.Contains(all, secret) {
-			p.desk.Fatalf("%s shows in %s", secret, all)
+			p.room.Fatalf("%s shows in %s", secret, all)
 		}
 	}
 	return p
 }
 
-func (d *desk) run(code int, args ...string) *process {
+func (d *room) run(code int, args ...string) *process {
 	d.Helper()
 	return d.start(args...).exits(code)
 }
 
 // says checks stdout, with each run of spaces taken as one.
 func (p *process) says(wants ...string) *process {
-	p.desk.Helper()
-	p.desk.contains(strings.Join(strings.Fields(p.stdout.String()), " "), wants...)
+	p.room.Helper()
+	p.room.contains(strings.Join(strings.Fields(p.stdout.String()), " "), wants...)
 	return p
 }
 
-func (d *desk) contains(got string, wants ...string) {
+func (d *room) contains(got string, wants ...string) {
 	d.Helper()
 	for _, want := range wants {
 		if !strings.Contains(got, want) {
@@ -166,7 +191,7 @@ func (d *desk) contains(got string, wants ...string) {
 	}
 }
 
-func (d *desk) eventually(what string, holds func() bool) {
+func (d *room) eventually(what string, holds func() bool) {
 	d.Helper()
 	for deadline := time.Now().Add(90 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {

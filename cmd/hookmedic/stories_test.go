@@ -15,10 +15,6 @@ import (
 
 const day = 24 * time.Hour
 
-func TestDemo(t *testing.T) {
-	newDesk(t, fake.Options{}).run(0, "demo").says("PagerDuty trigger", "PagerDuty resolve", "Slack Resolved", "37 delivered", "Missing 0 Twice 0")
-}
-
 func TestMyHookIsAlreadyGone(t *testing.T) {
 	d := newDesk(t, fake.Options{Scopes: []string{"read_orders", "read_customers", "read_products"}})
 	readme, err := os.ReadFile("../../README.md")

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/budget"
@@ -15,6 +16,8 @@ type Host struct {
 	// KeepsSecrets is set by any source that will store one, so that a missing key is an error at
 	// start-up and not in the middle of a repair.
 	KeepsSecrets bool
+	// Shared is for what the sources of one config must agree on. Each provider uses a key type of its own.
+	Shared sync.Map
 
 	Now func() time.Time
 	// Memory returns the memory with the given name, such as a provider's name and an account.

@@ -2,7 +2,11 @@
 // suite run on them all. The demo ships it, so it imports no test package.
 package stage
 
-import "time"
+import (
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+)
 
 // Stage is a fake account with one healthy hook, and that hook's receiver.
 type Stage interface {
@@ -58,4 +62,10 @@ type Script struct {
 	Place, Thing string
 	// Recovery says in a sentence or two how hookmedic gets the events back after GiveUp.
 	Recovery string
+}
+
+// Provider is a provider together with its script.
+type Provider struct {
+	provider.Type
+	Script
 }

@@ -3,10 +3,21 @@ package all
 
 import (
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/stage"
 	"github.com/hookmedic/hookmedic/watchers/shopify"
+	shopifyfake "github.com/hookmedic/hookmedic/watchers/shopify/fake"
 )
 
-// Providers is every provider that a config can name.
-var Providers = []provider.Type{
-	shopify.Type,
+// Providers is every provider that a config can name, with its fake.
+var Providers = []stage.Provider{
+	{Type: shopify.Type, Script: shopifyfake.Script},
+}
+
+// Types returns the providers without their fakes.
+func Types() []provider.Type {
+	types := make([]provider.Type, len(Providers))
+	for i, p := range Providers {
+		types[i] = p.Type
+	}
+	return types
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/loopback"
@@ -70,6 +71,8 @@ type Shop struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	routines sync.WaitGroup
+	// firstAttempts counts the webhooks that have not been tried yet.
+	firstAttempts atomic.Int64
 
 	mu            sync.Mutex
 	lastID        uint64

@@ -186,6 +186,7 @@ func (s *Shop) fire(topic string, order *Order) {
 			header.Set(name, value)
 		}
 		uri := sub.URI
+		s.firstAttempts.Add(1)
 		s.background(func() { s.deliver(sub, uri, header, body) })
 	}
 }
@@ -193,24 +194,31 @@ func (s *Shop) fire(topic string, order *Order) {
 // deliver retries to the address that was in force at first, and removes the subscription when
 // the retries run out. A subscription that is gone has no retries.
 func (s *Shop) deliver(sub *Subscription, uri string, header http.Header, body []byte) {
-	for attempt := 0; attempt <= retries; attempt++ {
-		if attempt > 0 && wait.For(s.ctx, s.options.RetryWait) != nil {
-			return
-		}
-		var alive bool
-		s.locked(func() { alive = slices.Contains(s.subscriptions, sub) })
-		request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, uri, bytes.NewReader(body))
-		if !alive || err != nil {
-			return
-		}
-		request.Header = header
-		if response, err := s.client.Do(request); err == nil {
-			if response.Body.Close(); response.StatusCode/100 == 2 {
-				return
-			}
-		}
+	over := s.attempt(sub, uri, header, body)
+	s.firstAttempts.Add(-1)
+	for retry := 0; retry < retries && !over; retry++ {
+		over = wait.For(s.ctx, s.options.RetryWait) != nil || s.attempt(sub, uri, header, body)
 	}
-	s.locked(func() {
-		s.subscriptions = slices.DeleteFunc(s.subscriptions, func(other *Subscription) bool { return other == sub })
-	})
+	if !over {
+		s.locked(func() {
+			s.subscriptions = slices.DeleteFunc(s.subscriptions, func(other *Subscription) bool { return other == sub })
+		})
+	}
+}
+
+// attempt reports whether no further one is needed.
+func (s *Shop) attempt(sub *Subscription, uri string, header http.Header, body []byte) bool {
+	var alive bool
+	s.locked(func() { alive = slices.Contains(s.subscriptions, sub) })
+	request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, uri, bytes.NewReader(body))
+	if !alive || err != nil {
+		return true
+	}
+	request.Header = header
+	response, err := s.client.Do(request)
+	if err != nil {
+		return false
+	}
+	response.Body.Close()
+	return response.StatusCode/100 == 2
 }
