@@ -38,8 +38,8 @@ func (p *planner) Known(ctx context.Context, events []provider.Event) (known []b
 	}
 	known = make([]bool, len(events))
 	for i := range events {
-		t := p.targets[events[i].Want]
-		known[i] = t.gap.Flushed || p.known.entry(t, &events[i]) != nil
+		event, t := &events[i], p.targets[events[i].Want]
+		known[i] = t.gap.Flushed || event.Verdict == provider.Received && t.gap.AgainUpTo == 0 || p.known.entry(t, event) != nil
 	}
 	return known, nil
 }

@@ -1,10 +1,13 @@
 package config_test
 
 import (
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/config"
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/all"
 	"github.com/hookmedic/hookmedic/watchers/shopify"
 )
 
@@ -136,11 +140,16 @@ func TestExamplesLoad(t *testing.T) {
 	if len(paths) == 0 {
 		t.Fatal("no examples")
 	}
+	// The names say what a variable must look like.
+	values := map[string]string{"URL": "https://example.com/s", "SIGNING": "whsec_" + base64.StdEncoding.EncodeToString(make([]byte, 32))}
 	for _, path := range paths {
-		if _, err := config.Load(path, providers, []string{
-			"SHOPIFY_TOKEN=t", "SHOPIFY_CLIENT_SECRET=s", "SLACK_WEBHOOK_URL=https://example.com/s", "PAGERDUTY_ROUTING_KEY=k", "ALERT_SECRET=a",
-		}); err != nil {
-			t.Error(err)
+		content, err := os.ReadFile(path)
+		var variables []string
+		for _, name := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(string(content), -1) {
+			variables = append(variables, name[1]+"="+cmp.Or(values[regexp.MustCompile("URL|SIGNING").FindString(name[1])], "value"))
+		}
+		if _, loadErr := config.Load(path, all.Types(), variables); err != nil || loadErr != nil {
+			t.Error(err, loadErr)
 		}
 	}
 }
