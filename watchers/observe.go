@@ -70,7 +70,7 @@ func (c *check) endOfGap(sub *watched, bornAt, now time.Time) time.Time {
 	switch {
 	case g == nil || sub.hook.down != "" || drift != None && drift != Failing && drift != Paused:
 		return time.Time{}
-	case sub.hook.Queues() && (g.Cause == gap.Missing || g.Cause == gap.Replaced) && sub.BornAt.After(g.OpenedAt.Add(-clockTolerance)):
+	case sub.hook.Queues() && sub.rebornIn(g):
 		// From its birth on the new subscription's own queue has the events, even if it fails.
 		return justAfter(sub.BornAt.Time)
 	case drift != None && !c.drops():
@@ -82,6 +82,14 @@ func (c *check) endOfGap(sub *watched, bornAt, now time.Time) time.Time {
 	default:
 		return justAfter(bornAt)
 	}
+}
+
+// rebornIn reports whether a new subscription has taken the place of the one that the gap is about.
+func (w *watched) rebornIn(g *gap.Gap) bool {
+	if g.Cause == gap.Missing || g.Cause == gap.Replaced {
+		return w.BornAt.After(g.Since.Time)
+	}
+	return g.Cause == gap.Disabled && w.BornAt.After(g.OpenedAt.Time)
 }
 
 // planGap opens a gap for the trouble, or widens the open one. It reports whether anything changed.

@@ -45,8 +45,8 @@ func (c *check) troubleOf(sub *watched) trouble {
 		// If it is as we last saw it, the config has changed, and the old receiver has the events.
 		if !sub.LookedAt.IsZero() && len(differences(sub.Settings.V, live.Subscription)) > 0 {
 			t.cause, t.dead = gap.Changed, live.URL != sub.declared.URL && live.URL != sub.Settings.V.URL
-			if c.Type.Policy.RetrySpan > 0 && !sub.hook.Queues() && !sub.SeenAt.IsZero() {
-				t.since = sub.SeenAt.Time // Nothing says that it was failing before.
+			if c.Type.Policy.HidesFailures && !sub.SeenAt.IsZero() {
+				t.since = sub.SeenAt.Time // The long look back is for removals, which follow failures.
 			}
 		}
 	case None, Unseen:

@@ -8,13 +8,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/engine"
 	"github.com/hookmedic/hookmedic/internal/text"
 	"github.com/hookmedic/hookmedic/watchers"
 )
 
-const blindSpot = "hookmedic cannot see a handler that answers but fails, until the provider removes its hook. " +
-	"A probe with a health URL and an expected status narrows that."
+// blindSpots names the providers at which nothing shows that a handler is failing.
+func blindSpots(sources []*catalog.Source) []string {
+	notes := []string{}
+	for _, source := range sources {
+		note := "hookmedic cannot see a handler that answers but fails, until " + source.Type.Title + " removes its hook. " +
+			"A probe with a health URL and an expected status narrows that."
+		if source.Type.Policy.HidesFailures && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
@@ -49,7 +60,8 @@ func (a *app) status(ctx context.Context, e *engine.Engine) error {
 	if err != nil {
 		return err
 	}
-	result := map[string]any{"sources": reports, "incidents": incidents, "gaps": gaps, "deliveries": backlog, "notes": []string{blindSpot}}
+	notes := blindSpots(e.Catalog.Sources)
+	result := map[string]any{"sources": reports, "incidents": incidents, "gaps": gaps, "deliveries": backlog, "notes": notes}
 	err = a.print(result, func(p *page) {
 		for _, incident := range incidents {
 			for _, problem := range incident.Problems {
@@ -73,7 +85,8 @@ func (a *app) status(ctx context.Context, e *engine.Engine) error {
 				lines = append(lines, fmt.Sprintf("%s was last checked at %s.", report.Name, text.Time(report.CheckedAt.Time)))
 			}
 		}
-		p.lines(append(lines, fmt.Sprintf("Deliveries: %d pending, %d held, %d failed.", backlog.Pending, backlog.Held, backlog.Failed), blindSpot)...)
+		lines = append(lines, fmt.Sprintf("Deliveries: %d pending, %d held, %d failed.", backlog.Pending, backlog.Held, backlog.Failed))
+		p.lines(append(lines, notes...)...)
 	})
 	return outcome(errors.Join(err, e.Catalog.Unlisted(), failureOf(reports)), troubled(reports) || backlog.Total() > 0 || slices.ContainsFunc(gaps, unfinished))
 }

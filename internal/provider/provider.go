@@ -37,6 +37,8 @@ type Policy struct {
 	Queues bool
 	// IssuesSecrets is set if the provider picks each hook's signing secret.
 	IssuesSecrets bool
+	// HidesFailures is set if a failing hook is listed as healthy.
+	HidesFailures bool
 	// Lookback is how long a hook can have been losing events while it was listed as healthy.
 	Lookback time.Duration
 	// SearchLag is how long a change can take to show in the provider's read API.

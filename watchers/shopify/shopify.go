@@ -21,6 +21,7 @@ var Type = provider.Type{
 		Deadline:          5 * time.Second,
 		RetrySpan:         4 * time.Hour,
 		RetriesRejections: true,
+		HidesFailures:     true,
 		// A subscription is removed after up to 24 hours of failures, each retried for 4.
 		Lookback:  28 * time.Hour,
 		SearchLag: 30 * time.Minute,
