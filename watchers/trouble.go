@@ -70,7 +70,8 @@ func (c *check) troubleOf(sub *watched) trouble {
 // lastWorking returns the last moment at which deliveries are known to have worked.
 func (c *check) lastWorking(sub *watched) trouble {
 	var lastSuccess time.Time
-	if live := sub.match.Live; live != nil {
+	// A success of another subscription, or of one with other settings, says nothing of what was left out.
+	if live := sub.match.Live; live != nil && sub.match.Drift != Changed && (!sub.isNew() || sub.LiveID == "") {
 		lastSuccess = live.LastSuccess
 	}
 	policy, seen := c.Type.Policy, cmp.Or(sub.SeenAt.Time, sub.BornAt.Time)
