@@ -130,14 +130,11 @@ func (t task) history(container *reference, stories []story) (events []event, aw
 		}
 		tell(added, &reference{GID: s.GID, Type: typeStory, Subtype: s.Subtype}, self, nil)
 	}
-	if t.ModifiedAt.Sub(latest) > storyDelay {
+	if t.ModifiedAt.Sub(latest) > sameMoment {
 		events = append(events, event{CreatedAt: instant{t.ModifiedAt}, Action: changed, Resource: self, Change: &change{Field: unknownField, Action: changed}})
 	}
 	return events, away
 }
-
-// storyDelay is how long after its story a change may mark the task as modified.
-const storyDelay = 5 * time.Second
 
 func within(spans []window.Window, t time.Time) bool {
 	return slices.ContainsFunc(spans, func(span window.Window) bool { return span.Contains(t) })

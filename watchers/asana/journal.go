@@ -70,10 +70,19 @@ func (j journal) save(ctx context.Context, editor provider.Editor, h *head, even
 	values := map[string][]byte{}
 	if len(events) > 0 {
 		h.Pages++
-		values[fmt.Sprintf("%s %012d", j.pageKey(h.Stamp), h.Pages)] = s2.Encode(nil, compact(events))
+		values[fmt.Sprintf("%s %012d", j.pageKey(h.Stamp), h.Pages)] = pack(events)
 	}
 	values[j.headKey()] = compact(h)
 	return editor.Put(ctx, values)
+}
+
+func pack(events []event) []byte { return s2.Encode(nil, compact(events)) }
+
+func unpack(page []byte) (events []event, err error) {
+	if page, err = s2.Decode(nil, page); err == nil {
+		err = json.Unmarshal(page, &events)
+	}
+	return events, err
 }
 
 // pages yields the events of each page in a range of keys.
@@ -82,10 +91,7 @@ func (j journal) pages(ctx context.Context, from, to string) iter.Seq2[[]event, 
 		for entry, err := range j.memory.Scan(ctx, from, to) {
 			var events []event
 			if err == nil {
-				entry.Value, err = s2.Decode(nil, entry.Value)
-			}
-			if err == nil {
-				err = json.Unmarshal(entry.Value, &events)
+				events, err = unpack(entry.Value)
 			}
 			if err != nil {
 				yield(nil, fmt.Errorf("read the journal: %w", err))

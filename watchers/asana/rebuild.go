@@ -99,7 +99,7 @@ func (b *rebuilder) untraceable() string {
 		kinds = append(kinds, "deleted comments")
 	}
 	if len(b.filters) == 0 || slices.ContainsFunc(b.filters, func(f filter) bool {
-		return !f.admits(typeTask, f.Action) && f.Type != typeStory || f.Type == "" || f.Action != added && (f.Action != changed || f.Type != typeTask)
+		return !slices.Contains([]string{"task added", "task changed", "story added"}, f.Type+" "+f.Action)
 	}) {
 		kinds = append(kinds, "most other kinds of event")
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // sameMoment is how far the time of an event may lie from that of the task or story that shows it.
-const sameMoment = time.Minute
+const sameMoment = 5 * time.Second
 
 // seam is the journalled events that lie in a hole or at its edges, where a rebuild finds them too.
 //
