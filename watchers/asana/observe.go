@@ -17,8 +17,8 @@ const (
 	// pagesPerTurn keeps one resource's backlog from holding up the others until their tokens die.
 	pagesPerTurn = 50
 	tokenLife    = 24 * time.Hour
-	// freshListing is how long a check's listing may stand for the present.
-	freshListing  = time.Minute
+	// freshListing is how long after a check its hooks are taken to be as it found them.
+	freshListing  = 10 * time.Second
 	sweepInterval = time.Hour
 )
 
@@ -103,8 +103,8 @@ func (r *reader) advance(ctx context.Context, h *head) (events []event, more boo
 	case err != nil:
 		return nil, false, err
 	case page.restarted:
-		if len(h.Runs) == 0 && r.healthy && now.Sub(r.startedAt) < freshListing {
-			h.Vouched = r.startedAt.Add(-eventLag - freshListing)
+		if len(h.Runs) == 0 && r.healthy {
+			h.Vouched = now.Add(-eventLag - freshListing)
 		}
 		h.begin(page.sync, window.Later(now, page.date))
 		h.Obstacle = ""

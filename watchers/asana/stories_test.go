@@ -310,3 +310,33 @@ func TestListingIsWholeOrAnError(t *testing.T) {
 	enginetest.Contains(t, fmt.Sprint(err), "page 2", "expired")
 	enginetest.Equal(t, "taken for a refusal", refused(err), false)
 }
+
+func TestHookThatTheAppReplacedBetweenChecksHasItsGapSearched(t *testing.T) {
+	w := newWorld(t, setting{hook: "duplicates: ok,"})
+	w.Repair()
+	w.Pass(time.Hour)
+	w.asana.Remove(w.receiver.URL)
+	missed := w.asana.AddTask(fake.ProjectID)
+	w.Pass(time.Hour)
+	w.hook = w.asana.Subscribe(stage.Token, fake.ProjectID, w.receiver.URL)
+	w.asana.Alter(w.receiver.URL, func(h *fake.Hook) { h.CreatedAt = w.Clock.Now() })
+	w.restart("token: "+stage.Token+",", "duplicates: ok,", w.receiver.URL)
+	w.Pass(time.Hour)
+	live := w.asana.AddTask(fake.ProjectID)
+	w.Repair()
+	enginetest.Equal(t, "arrivals", w.arrivals(), live+" "+missed+"*")
+}
+
+func TestEventsThatNarrowedFiltersLeftOutAreRecovered(t *testing.T) {
+	w := newWorld(t, setting{hook: "filters: [],"})
+	task := w.asana.AddTask(fake.ProjectID)
+	w.Pass(time.Hour)
+	w.Repair()
+	w.asana.Alter(w.receiver.URL, func(h *fake.Hook) { h.Filters = newTasks })
+	w.Pass(time.Minute)
+	w.asana.Edit(task, "tags")
+	w.Pass(time.Hour)
+	live := w.asana.AddTask(fake.ProjectID)
+	w.Repair()
+	enginetest.Equal(t, "arrivals", w.arrivals(), task+" "+live+" "+task+"*")
+}
