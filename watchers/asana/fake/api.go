@@ -111,8 +111,7 @@ func (w *Workspace) page(c call, count int, record func(int) object) (int, objec
 	}
 	var position int
 	if offset := c.FormValue("offset"); offset != "" {
-		var issued int64
-		if _, err := fmt.Sscanf(offset, "%d:%d", &position, &issued); err != nil || position < 0 || w.now().Sub(time.Unix(issued, 0)) > offsetLife {
+		if _, err := fmt.Sscanf(offset, "from-%d", &position); err != nil || w.now().Sub(w.offsets[offset]) > offsetLife {
 			return refusal(http.StatusBadRequest, "offset: The pagination token is invalid or has expired")
 		}
 	}
@@ -127,7 +126,8 @@ func (w *Workspace) page(c call, count int, record func(int) object) (int, objec
 		body["next_page"] = nil
 	}
 	if paged && position < count {
-		offset := fmt.Sprintf("%d:%d", position, w.now().Unix())
+		offset := fmt.Sprint("from-", position)
+		w.offsets[offset] = w.now()
 		c.Form.Set("offset", offset)
 		path := c.URL.Path + "?" + c.Form.Encode()
 		body["next_page"] = object{"offset": offset, "path": strings.TrimPrefix(path, "/api/1.0"), "uri": w.URL + path}

@@ -58,11 +58,13 @@ type Workspace struct {
 	epoch     int
 	lag       time.Duration
 	forbidden map[string]bool
+	// offsets has when each was last handed out.
+	offsets map[string]time.Time
 }
 
 // Start serves an empty workspace.
 func Start(options Options) *Workspace {
-	w := &Workspace{now: options.Now, lastGID: 1200000000001000, byGID: map[string]*task{}, forbidden: map[string]bool{}}
+	w := &Workspace{now: options.Now, lastGID: 1200000000001000, byGID: map[string]*task{}, forbidden: map[string]bool{}, offsets: map[string]time.Time{}}
 	if w.now == nil {
 		w.now = time.Now
 	}
