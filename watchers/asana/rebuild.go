@@ -103,7 +103,7 @@ func (b *rebuilder) untraceable() string {
 	}) {
 		kinds = append(kinds, "most other kinds of event")
 	}
-	return fmt.Sprintf("some events of %s: %s", b.span, strings.Join(kinds, "; "))
+	return fmt.Sprintf("the events of %s that left no trace (%s)", b.span, strings.Join(kinds, "; "))
 }
 
 // roots returns the project's tasks that are worth a look, or else the watched task.
