@@ -66,8 +66,9 @@ func (h *head) clip(since time.Time) {
 		return
 	}
 	h.Vouched = time.Time{}
-	older := slices.DeleteFunc(h.Runs[:len(h.Runs)-1:len(h.Runs)-1], func(r run) bool { return r.Until.Before(since) })
-	h.Runs = append(older, *h.current())
+	for len(h.Runs) > 1 && h.Runs[0].Until.Before(since) {
+		h.Runs = h.Runs[1:]
+	}
 	h.Runs[0].Since = window.Later(h.Runs[0].Since, since)
 }
 

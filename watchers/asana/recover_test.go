@@ -275,7 +275,8 @@ func TestForgottenEventsAreNotClaimed(t *testing.T) {
 	// Its hook has left the config.
 	w.Pass(2 * time.Hour)
 	w.OK(w.source().Observe(w.Context(), provider.Observation{KeepSince: w.Clock.Now().Add(-time.Hour)}))
-	for entry := range w.source().memory().Scan(w.Context(), "", lastKey) {
+	for entry, err := range w.source().memory().Scan(w.Context(), "", lastKey) {
+		w.OK(err)
 		t.Errorf("%q is still kept", entry.Key)
 	}
 }

@@ -63,7 +63,7 @@ func (w *world) restart(sourceKeys, hookKeys, url string) {
 
 func (w *world) source() *source { return w.Catalog.Sources[0].API.(*source) }
 
-func (w *world) look() watchers.Report { return w.Look(watchers.Options{}) }
+func (w *world) look() { w.Look(watchers.Options{}) }
 
 // only returns the one hook that points at the receiver.
 func (w *world) only() fake.Hook {
