@@ -39,8 +39,6 @@ type Backfiller struct {
 	Bell, Queued wait.Bell
 }
 
-func searchProblem(sourceID int64) string { return fmt.Sprintf("search %d", sourceID) }
-
 // Request stores gaps that an operator typed. One that an interrupted run already stored is
 // taken up again, with its checkpoint.
 func (b *Backfiller) Request(ctx context.Context, gaps []*gap.Gap) error {
@@ -100,7 +98,7 @@ func (b *Backfiller) Finish(ctx context.Context, source *catalog.Source, only fu
 				return err
 			}
 			return held.Tx(ctx, func(tx *store.Tx) error {
-				return alerting.Resolve(ctx, tx, searchProblem(source.ID), "The search has since succeeded.")
+				return alerting.Resolve(ctx, tx, gap.SearchProblem(source.ID), "The search has since succeeded.")
 			})
 		})
 		if errors.Is(err, lease.ErrHeld) || errors.Is(err, lease.ErrLost) {
@@ -164,7 +162,7 @@ func (b *Backfiller) persist(ctx context.Context, source *catalog.Source, slots 
 func (b *Backfiller) ReportFailure(ctx context.Context, source *catalog.Source, cause error) error {
 	return b.DB.Tx(ctx, func(tx *store.Tx) error {
 		return alerting.Raise(ctx, tx, source.Hooks[0].Outage(), alerting.Problem{
-			Key: searchProblem(source.ID), Severity: alerting.Error,
+			Key: gap.SearchProblem(source.ID), Severity: alerting.Error,
 			Title:  fmt.Sprintf("Cannot recover the events of %s from %s", source.Name, source.Type.Title),
 			Detail: fmt.Sprintf("%v. The gaps are kept, and the search is retried.", cause),
 			Next:   "Remove the cause, then run: hookmedic repair --source " + source.Name,

@@ -88,7 +88,7 @@ func (r *Reviewer) retireSearchProblem(ctx context.Context, tx *store.Tx, g *gap
 	if !idle {
 		return err
 	}
-	return alerting.Resolve(ctx, tx, searchProblem(sourceID), "No gap is left to search.")
+	return alerting.Resolve(ctx, tx, gap.SearchProblem(sourceID), "No gap is left to search.")
 }
 
 func ending(g *gap.Gap) string {

@@ -102,7 +102,7 @@ func (c *check) run(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if err == nil {
-		c.compare(listing, c.Create)
+		c.match(listing, c.Create)
 		err = c.confirm(ctx, listing)
 	}
 	if err != nil {
@@ -135,6 +135,16 @@ func (c *check) list(ctx context.Context) (provider.Listing, error) {
 	return listing, nil
 }
 
+// match sets the declared subscriptions beside a listing.
+func (c *check) match(listing provider.Listing, trusted bool) {
+	c.compare(listing, trusted)
+	for _, sub := range c.subs {
+		if c.needsNewSecret(sub) {
+			sub.match.Drift, sub.match.Differences = Changed, append(sub.match.Differences, "secret")
+		}
+	}
+}
+
 // confirm reads again before a loss is recorded or repaired. A hook is missing only if both reads agree.
 func (c *check) confirm(ctx context.Context, first provider.Listing) error {
 	if !slices.ContainsFunc(c.selected(), func(sub *watched) bool {
@@ -157,7 +167,7 @@ func (c *check) confirm(ctx context.Context, first provider.Listing) error {
 			second.Live = append(second.Live, live)
 		}
 	}
-	c.compare(second, c.Create)
+	c.match(second, c.Create)
 	return nil
 }
 

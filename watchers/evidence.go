@@ -35,6 +35,9 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 	case sub.Drift == Missing && sub.match.Live != nil && !sub.isNew():
 		// The listings were wrong, and it may have been delivering all along.
 		return gap.Retract(ctx, tx, sub.HookID, sub.Key, sub.DriftSince.Time)
+	case sub.Drift != None && sub.action == "" && sub.adopted():
+		// Its events went to what is now the receiver.
+		return gap.Retract(ctx, tx, sub.HookID, sub.Key, sub.SeenAt.Time)
 	case reborn || t.dead && sub.Drift == sub.match.Drift:
 		latest, err := gap.LatestSpan(ctx, tx, sub.HookID, gap.Dead, sub.Key)
 		if err != nil {
@@ -48,14 +51,15 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 		if unbroken && !latest.Until.Before(sub.DriftSince.Truncate(time.Millisecond)) {
 			span.ID = latest.ID
 		}
+	case t.dead && t.cause != gap.Changed && !sub.LookedAt.IsZero() && sub.hook.Queues():
+		span.Since = cmp.Or(c.lostQueueSince(sub), span.Since)
 	case t.dead && t.cause != gap.Changed && !sub.LookedAt.IsZero():
 		if err := sub.hook.confirmOutage(ctx, tx, c.listedAt); err != nil {
 			return err
 		}
-		span.Since = cmp.Or(c.lostQueueSince(sub), span.Since)
 	case t.dead && t.cause == gap.Missing:
 		// A family's new member has never had the hook.
-		span.Since = store.At(cmp.Or(c.JoinedAfter, c.listedAt))
+		span.Since = store.At(cmp.Or(c.joinedAfter, c.listedAt))
 	case t.dead:
 	case t.cause == gap.Replaced && !cmp.Or(bornAt, c.lostQueueSince(sub).Time).IsZero():
 		// It was dead for at least a moment, which is enough to have ended its retries.
@@ -65,6 +69,11 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 		return nil
 	}
 	return span.Save(ctx, tx)
+}
+
+// adopted reports whether the config has taken over a URL that the subscription was given elsewhere.
+func (w *watched) adopted() bool {
+	return w.match.Live != nil && !w.isNew() && w.match.Live.URL == w.declared.URL && w.Settings.V.URL != w.declared.URL
 }
 
 // lostQueueSince returns the start of the queue that a subscription has taken with it. It is zero
@@ -85,7 +94,7 @@ func (c *check) stalledSince(sub *watched) store.Time {
 	case !sub.stalled():
 		return store.Time{}
 	case !sub.match.Live.LastSuccess.IsZero():
-		return store.At(sub.match.Live.LastSuccess)
+		return store.At(sub.match.Live.LastSuccess.Add(time.Millisecond))
 	case sub.isNew() || sub.StalledSince.IsZero() || c.listedAt.Sub(sub.LookedAt.Time) > probeReach:
 		return store.At(c.listedAt)
 	default:

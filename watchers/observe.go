@@ -15,6 +15,8 @@ import (
 // longestRun is how long a gap gathers failures before they are replayed to a receiver that answers.
 const longestRun = 15 * time.Minute
 
+const maxDetailLength = 300
+
 // observeReceiver is observe for a check whose listing failed. A receiver that is down loses
 // events whether or not the provider answers us.
 func (c *check) observeReceiver(ctx context.Context, tx *store.Tx, sub *watched) error {
@@ -49,6 +51,9 @@ func (c *check) observe(ctx context.Context, tx *store.Tx, sub *watched) error {
 	}
 	if sub.isNew() && (sub.LiveID != "" || sub.Drift == Missing) {
 		sub.BornAt = store.At(cmp.Or(bornAt, c.listedAt))
+	} else if sub.Drift == Changed && sub.gap != nil && sub.rebornIn(sub.gap) {
+		// One that was made with the wrong settings takes over only once they are right.
+		sub.BornAt = store.At(c.listedAt)
 	}
 	end := c.endOfGap(sub, bornAt, tx.Now)
 	if err := c.remember(ctx, tx, sub); err != nil || sub.gap == nil || sub.gap.Phase != gap.Open {
@@ -119,6 +124,7 @@ func (c *check) openGap(ctx context.Context, tx *store.Tx, sub *watched, t troub
 }
 
 func (w *watched) closeGap(ctx context.Context, tx *store.Tx, until time.Time) error {
+	w.gap.Flushed = w.gap.Flushed && w.hook.Queues()
 	w.gap.Phase, w.gap.Until, w.gap.Undated = gap.Due, store.At(until), w.gap.NeedsStart()
 	return w.gap.Save(ctx, tx)
 }
@@ -136,6 +142,9 @@ func (c *check) remember(ctx context.Context, tx *store.Tx, sub *watched) error 
 	}
 	sub.Detail, sub.DoomedAt, sub.StalledSince = "", store.Time{}, c.stalledSince(sub)
 	if live == nil {
+		if c.listedAt.Sub(sub.AskedAt.Time) > clockTolerance {
+			sub.AskedAt = store.Time{} // That create has made nothing.
+		}
 		return sub.save(ctx, tx)
 	}
 	if err := c.followSecret(ctx, tx, sub); err != nil {
@@ -152,5 +161,3 @@ func (c *check) remember(ctx context.Context, tx *store.Tx, sub *watched) error 
 	}
 	return sub.save(ctx, tx)
 }
-
-const maxDetailLength = 300

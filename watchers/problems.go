@@ -51,6 +51,8 @@ func (c *check) gapTitle(sub *watched) string {
 		return fmt.Sprintf("The receiver of %s is down (%s)", what, secret.URL(sub.hook.URL))
 	case cause == gap.Missing:
 		return fmt.Sprintf("The hook %s is gone from %s", what, c.Type.Title)
+	case cause == gap.Replaced && sub.action != "":
+		return fmt.Sprintf("The hook %s could be changed only by replacing it", what)
 	case cause == gap.Replaced:
 		return fmt.Sprintf("The hook %s was removed and re-created between two checks", what)
 	case cause == gap.Changed:
@@ -66,11 +68,13 @@ func (c *check) gapTitle(sub *watched) string {
 func (c *check) raiseGap(ctx context.Context, tx *store.Tx, sub *watched) error {
 	g := sub.gap
 	problem := alerting.Problem{Key: g.ProblemKey(), Severity: alerting.Critical, Title: c.gapTitle(sub), Next: "hookmedic gaps --source " + c.Name}
-	if g.Cause == gap.ReceiverDown || g.Flushed {
+	switch {
+	case g.Cause == gap.ReceiverDown:
+		problem.Severity, problem.Since = alerting.Error, g.Since
+	case g.Flushed:
 		problem.Severity = alerting.Error
-	}
-	if g.Cause == gap.ReceiverDown {
-		problem.Since = g.Since
+	case g.Cause == gap.Replaced && sub.action != "":
+		problem.Severity = alerting.Warning
 	}
 	switch {
 	case g.Phase != gap.Open && g.Flushed:
@@ -91,6 +95,9 @@ func (c *check) raiseGap(ctx context.Context, tx *store.Tx, sub *watched) error 
 	}
 	if sub.Detail != "" {
 		problem.Detail = fmt.Sprintf("At %s: %s. %s", c.Type.Title, sub.Detail, problem.Detail)
+	}
+	if g.Phase != gap.Open && sub.secretLost() {
+		problem.Next = catalog.LostSecretAdvice(c.Name)
 	}
 	if g.NeedsStart() {
 		problem.Next = gap.DateAdvice(c.Name)

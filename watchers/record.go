@@ -42,7 +42,7 @@ func worthAlerting(cause error, failures int) bool {
 // record stores what a check saw: the listing, and the probes that followed it.
 func (c *check) record(ctx context.Context, tx *store.Tx) error {
 	if c.FirstCheckedAt.IsZero() {
-		c.FirstCheckedAt = store.At(cmp.Or(c.JoinedAfter, c.listedAt))
+		c.FirstCheckedAt = store.At(cmp.Or(c.joinedAfter, c.listedAt))
 	}
 	if c.CheckFailures > 0 {
 		if err := alerting.Resolve(ctx, tx, unknownProblem(c.ID), "Checks work again."); err != nil {

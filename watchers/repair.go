@@ -25,6 +25,8 @@ const (
 	repairGrace = 10 * time.Second
 )
 
+const revive = "revive"
+
 // remedy is one change at the provider.
 type remedy struct {
 	verb, past string
@@ -42,7 +44,7 @@ func (c *check) remedyFor(sub *watched) *remedy {
 	case drift == Changed && canUpdate:
 		return &remedy{"update", "updated", updater.Update}
 	case (drift == Paused || drift == Disabled || drift == Failing && sub.match.Live.Revivable) && canRevive:
-		return &remedy{"revive", "revived", reviver.Revive}
+		return &remedy{revive, "revived", reviver.Revive}
 	}
 	return nil
 }
@@ -165,6 +167,10 @@ func (c *check) repair(ctx context.Context, made *attempt) error {
 		if c.Type.Policy.IssuesSecrets {
 			sub.AskedAt = sub.RepairedAt
 		}
+		if made.verb == revive && sub.stalled() {
+			// A flush that fails may have delivered any part of the queue.
+			sub.StalledSince = sub.RepairedAt
+		}
 		return sub.save(ctx, tx)
 	}); err != nil {
 		return err
@@ -185,7 +191,7 @@ func (c *check) verify(ctx context.Context, attempts []attempt) error {
 		return c.fail(ctx, fmt.Errorf("after a repair: %w", err))
 	}
 	c.listedAt = c.DB.Now()
-	c.compare(listing, false)
+	c.match(listing, false)
 	return c.writer.Tx(ctx, func(tx *store.Tx) error {
 		for _, made := range attempts {
 			made.sub.hook.wasDown = false

@@ -116,6 +116,9 @@ func (s *watchedSource) report() Report {
 		if sub.Handover != "" && (!sub.Handshake || sub.match.Drift != None) {
 			finding.Handover = sub.handoverAdvice()
 		}
+		if sub.gap != nil && sub.match.Drift == None && sub.secretLost() {
+			finding.Handover = catalog.LostSecretAdvice(s.Name)
+		}
 		if sub.found != sub.match.Drift {
 			finding.Was = sub.found
 		}

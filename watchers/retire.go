@@ -60,7 +60,7 @@ func orphanedProblems(ctx context.Context, db store.Reader, declared *catalog.Ca
 			problems = append(problems, delivery.HookProblems(sub.HookID)...)
 		}
 		if !slices.ContainsFunc(declared.Sources, func(source *catalog.Source) bool { return source.ID == sub.SourceID }) {
-			problems = append(problems, unknownProblem(sub.SourceID), historyProblem(sub.SourceID), unseenProblem(sub.SourceID))
+			problems = append(problems, unknownProblem(sub.SourceID), historyProblem(sub.SourceID), unseenProblem(sub.SourceID), gap.SearchProblem(sub.SourceID))
 		}
 	}
 	return problems, err

@@ -43,6 +43,16 @@ func (w *watched) secretLost() bool {
 	return live != nil && !live.Secret.IsSet() && (live.ID == w.LostID || w.unanswered())
 }
 
+// needsNewSecret reports whether a subscription whose secret was lost is to be replaced. One that
+// works is left, unless an operator insists: its receiver may refuse another handshake.
+func (c *check) needsNewSecret(sub *watched) bool {
+	if !sub.secretLost() {
+		return false
+	}
+	live := sub.match.Live
+	return c.Force || live.Health != provider.Active || live.LastSuccess.IsZero() && c.listedAt.Sub(live.CreatedAt) > handshakeGrace
+}
+
 // keep saves a secret that a repair was given. It does not go through the lease: the provider
 // tells the secret once, whoever holds the lease by now.
 func (c *check) keep(ctx context.Context, sub *watched, issued provider.Issued) error {
@@ -94,7 +104,6 @@ func (c *check) followSecret(ctx context.Context, tx *store.Tx, sub *watched) er
 		return err
 	case sub.secretLost():
 		sub.LostID = live.ID
-		return nil
 	case listed != "" && (listed != ring.Current || live.ID != ring.LiveID):
 		issued := provider.Issued{ID: live.ID, Secret: live.Secret}
 		if sub.unanswered() {

@@ -29,6 +29,8 @@ type watchedSource struct {
 	identity string
 	// kin has, for a new member of a family, the identities under which the others' hooks were seen.
 	kin []string
+	// joinedAfter is set for its first check only: a hook that is declared later has missed nothing.
+	joinedAfter time.Time
 }
 
 type watchedHook struct {
@@ -72,6 +74,9 @@ func load(ctx context.Context, db store.Reader, source *catalog.Source) (*watche
 	if _, err := db.Find(ctx, state, `
 		SELECT seen_identity, first_checked_at, checked_at, check_failures, check_error FROM sources WHERE id = ?`, source.ID); err != nil {
 		return nil, err
+	}
+	if state.FirstCheckedAt.IsZero() {
+		state.joinedAfter = source.JoinedAfter
 	}
 	if !source.JoinedAfter.IsZero() && state.SeenIdentity == "" {
 		if err := db.Select(ctx, &state.kin, `SELECT DISTINCT seen_identity FROM sources WHERE family = ?`, source.Family.Key()); err != nil {
@@ -142,9 +147,6 @@ func (s *watchedSource) compare(listing provider.Listing, trusted bool) {
 	for i, sub := range managed {
 		sub.match = matches[i]
 		trusted = trusted || sub.match.Live != nil
-		if sub.secretLost() {
-			sub.match.Drift, sub.match.Differences = Changed, append(sub.match.Differences, "secret")
-		}
 	}
 	if trusted || slices.Contains(s.kin, listing.Identity) {
 		s.SeenIdentity = listing.Identity

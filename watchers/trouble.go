@@ -44,7 +44,8 @@ func (c *check) troubleOf(sub *watched) trouble {
 	case Changed:
 		// If it is as we last saw it, the config has changed, and the old receiver has the events.
 		if !sub.LookedAt.IsZero() && len(differences(sub.Settings.V, live.Subscription)) > 0 {
-			t.cause, t.dead = gap.Changed, live.URL != sub.declared.URL && live.URL != sub.Settings.V.URL
+			// What is queued meanwhile is flushed to the receiver once the URL is changed back.
+			t.cause, t.dead = gap.Changed, live.URL != sub.declared.URL && live.URL != sub.Settings.V.URL && !sub.stalled()
 			if c.Type.Policy.HidesFailures && !sub.SeenAt.IsZero() {
 				t.since = sub.SeenAt.Time // The long look back is for removals, which follow failures.
 			}
@@ -91,7 +92,7 @@ func (c *check) lastWorking(sub *watched) trouble {
 	case !lastSuccess.IsZero():
 		return trouble{since: lastSuccess}
 	default:
-		return trouble{since: cmp.Or(c.JoinedAfter, c.listedAt), undated: c.JoinedAfter.IsZero()}
+		return trouble{since: cmp.Or(c.joinedAfter, c.listedAt), undated: c.joinedAfter.IsZero()}
 	}
 }
 

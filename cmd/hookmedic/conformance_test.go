@@ -123,7 +123,7 @@ func (c *trial) showSecret() string {
 // event, which must arrive from the provider itself and leave nothing open.
 func (c *trial) mend() {
 	c.Helper()
-	repair := c.start("repair", "--json").exitsAnyhow()
+	repair := c.start("repair", "--json", "--wait", "30s").exitsAnyhow()
 	if c.wantState(repair, "ok").Get("hooks.0.handover").Exists() {
 		repair.exits(2)
 		c.contains(c.alerts.String(), "hookmedic secret show --source acme")
@@ -323,6 +323,10 @@ func TestKillBetweenRepairAndBackfillLosesNothing(t *testing.T) {
 				_ = first.Process.Kill()
 				_ = first.Wait()
 				close(killed)
+				// With the answer, a secret may have been lost that only the operator can replace.
+				if c.start("repair", "--wait", "3s").exitsAnyhow(); strings.Contains(c.alerts.String(), "replace the hook: hookmedic repair --force") {
+					c.run(0, "repair", "--force")
+				}
 				c.mend()
 			})
 		})

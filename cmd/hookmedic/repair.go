@@ -51,7 +51,7 @@ func (a *app) repairCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.DryRun, "dry-run", false, "show the repairs and what they would recover, and change nothing")
 	command.Flags().StringVar(&flags.window.since, "since", "", "the time `T` at which the loss began: "+timeForms)
 	command.Flags().BoolVar(&flags.Create, "create", false, "create hooks even if none of the source's has ever been seen")
-	command.Flags().BoolVar(&flags.Force, "force", false, "do not wait out the backoff of a repair that keeps being undone")
+	command.Flags().BoolVar(&flags.Force, "force", false, "do not wait out a backoff, and replace a working hook whose secret was lost")
 	command.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask before sending the events of a typed window")
 	addWaitFlag(command, &flags.wait)
 	return command

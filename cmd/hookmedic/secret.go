@@ -50,12 +50,12 @@ func (a *app) showSecrets(ctx context.Context, e *engine.Engine, only string) er
 			if labels = append(labels, hook.Label()); only != "" && only != hook.Label() && only != hook.URL {
 				continue
 			}
-			ring, err := hook.Keyring(ctx, e.Vault)
+			issued, err := hook.IssuedSecret(ctx, e.DB, e.Vault)
 			if err != nil {
 				return err
 			}
-			if matched = true; ring.Current != "" {
-				secrets = append(secrets, issuedSecret{source.Name, hook.Label(), hook.Subscriptions[0].Label(), ring.Current})
+			if matched = true; issued != "" {
+				secrets = append(secrets, issuedSecret{source.Name, hook.Label(), hook.Subscriptions[0].Label(), issued})
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
@@ -40,6 +41,60 @@ func (h *Hook) SaveKeyring(ctx context.Context, tx *store.Tx, secrets *vault.Vau
 	return secrets.SaveIn(ctx, tx, h.keyringName(), encoded)
 }
 
+// keyState is what checks have seen of the subscription that a keyring is for.
+type keyState struct {
+	LiveID       string     `db:"live_id"`
+	LostID       string     `db:"lost_id"`
+	StalledSince store.Time `db:"stalled_since"`
+	Handover     string
+	Handshake    bool
+}
+
+func (h *Hook) keys(ctx context.Context, db store.Reader, secrets *vault.Vault) (ring Keyring, sub keyState, err error) {
+	if ring, err = h.Keyring(ctx, secrets); err == nil {
+		_, err = db.Find(ctx, &sub, `SELECT live_id, lost_id, stalled_since, handover, handshake FROM subscriptions WHERE hook_id = ? AND key = ?`,
+			h.ID, h.Subscriptions[0].Key)
+	}
+	return ring, sub, err
+}
+
+// IssuedSecret returns the secret of the live subscription, or "" if we never had it.
+func (h *Hook) IssuedSecret(ctx context.Context, db store.Reader, secrets *vault.Vault) (string, error) {
+	ring, sub, err := h.keys(ctx, db, secrets)
+	if handingOver := sub.Handover != "" && sub.LostID == ""; ring.LiveID != sub.LiveID && !handingOver {
+		return "", err
+	}
+	return ring.Current, err
+}
+
+// SecretAdvice says what to do when we and the receiver may not have the same secret.
+func (h *Hook) SecretAdvice(ctx context.Context, db store.Reader, secrets *vault.Vault) (string, error) {
+	if !h.Source.Type.Policy.IssuesSecrets {
+		return "Check that secret in the config is what the receiver verifies with, then restart hookmedic.", nil
+	}
+	ring, sub, err := h.keys(ctx, db, secrets)
+	return sub.advice(ring, h.Source.Name), err
+}
+
+const fromReceiver = "Copy it from the receiver into the config as secret, and restart hookmedic."
+
+// LostSecretAdvice is for a working hook whose secret only the receiver has.
+func LostSecretAdvice(source string) string {
+	return "The hook works, but the answer with its secret never reached hookmedic. " + fromReceiver +
+		" Or, if the receiver accepts another handshake, replace the hook: hookmedic repair --force --source " + source
+}
+
+func (s keyState) advice(ring Keyring, source string) string {
+	switch {
+	case s.LostID != "" && s.LostID == s.LiveID:
+		return LostSecretAdvice(source)
+	case ring.Current == "" || ring.LiveID != s.LiveID:
+		return "hookmedic did not create this hook, so it was not told its secret. " + fromReceiver
+	default:
+		return "Give the receiver the hook's secret. To see it: hookmedic secret show --source " + source
+	}
+}
+
 // SigningKeys returns the secrets that the receiver may verify with, the likeliest first. An issued
 // secret wins over the config's, once a delivery from the provider has shown that the receiver has it.
 func (h *Hook) SigningKeys(ctx context.Context, db store.Reader, secrets *vault.Vault) ([]string, error) {
@@ -47,18 +102,8 @@ func (h *Hook) SigningKeys(ctx context.Context, db store.Reader, secrets *vault.
 	if err != nil || !h.Source.Type.Policy.IssuesSecrets {
 		return []string{configured}, err
 	}
-	ring, err := h.Keyring(ctx, secrets)
+	ring, sub, err := h.keys(ctx, db, secrets)
 	if err != nil {
-		return nil, err
-	}
-	var sub struct {
-		LiveID       string     `db:"live_id"`
-		StalledSince store.Time `db:"stalled_since"`
-		Handover     string
-		Handshake    bool
-	}
-	if _, err := db.Find(ctx, &sub, `SELECT live_id, stalled_since, handover, handshake FROM subscriptions WHERE hook_id = ? AND key = ?`,
-		h.ID, h.Subscriptions[0].Key); err != nil {
 		return nil, err
 	}
 	likely := []string{configured, ring.Current}
@@ -77,7 +122,7 @@ func (h *Hook) SigningKeys(ctx context.Context, db store.Reader, secrets *vault.
 		}
 	}
 	if len(keys) == 0 {
-		return nil, provider.Errorf(provider.Permanent, "the secret of this hook is unknown; put the one that the receiver verifies with in the config as secret")
+		return nil, provider.Errorf(provider.Permanent, "there is no secret to sign with. %s", strings.TrimSuffix(sub.advice(ring, h.Source.Name), "."))
 	}
 	return keys, nil
 }

@@ -114,7 +114,11 @@ func (l *lane) recordStanding(ctx context.Context, tx *store.Tx, r result) error
 		return suspendReceiver(ctx, tx, hook, r.outcome)
 	case r.refuses:
 		l.Log.Warn("hook suspended; deliveries stay queued", "source", hook.Source.Name, "hook", hook.Label(), "last", r.outcome)
-		return suspendHook(ctx, tx, hook, r.status)
+		advice, err := hook.SecretAdvice(ctx, tx, l.Vault)
+		if err != nil {
+			return err
+		}
+		return suspendHook(ctx, tx, hook, r.status, advice)
 	case r.trial && r.succeeded():
 		if err := resumeHook(ctx, tx, hook.ID, "A trial delivery succeeded, and the backlog has resumed."); err != nil {
 			return err

@@ -39,7 +39,7 @@ func suspendReceiver(ctx context.Context, tx *store.Tx, hook *catalog.Hook, outc
 	})
 }
 
-func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status int) error {
+func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status int, secretAdvice string) error {
 	if err := tx.Exec(ctx, `UPDATE hooks SET refusal = ?, tried_at = ? WHERE id = ?`, status, store.At(tx.Now), hook.ID); err != nil {
 		return err
 	}
@@ -47,10 +47,7 @@ func suspendHook(ctx context.Context, tx *store.Tx, hook *catalog.Hook, status i
 		Key: refusalProblem(hook.ID), Severity: alerting.Error,
 		Title:  fmt.Sprintf("The receiver answers %d to %s of %s", status, hook.Label(), hook.Source.Name),
 		Detail: "That hook's deliveries stay queued, and one is tried every 15 seconds.",
-		Next:   "Check that secret in the config is what the receiver verifies with, then restart hookmedic.",
-	}
-	if hook.Source.Type.Policy.IssuesSecrets {
-		problem.Next = "Give the receiver the hook's secret. To see it: hookmedic secret show --source " + hook.Source.Name
+		Next:   secretAdvice,
 	}
 	cause := hook.Outage()
 	if status == http.StatusGone {

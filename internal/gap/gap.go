@@ -88,6 +88,9 @@ func (g *Gap) Typed() bool { return !g.TypedAt.IsZero() }
 // ProblemKey names the gap's problem in alerting.
 func (g *Gap) ProblemKey() string { return fmt.Sprintf("gap %d", g.ID) }
 
+// SearchProblem names, in alerting, the failure to search a source's gaps.
+func SearchProblem(sourceID int64) string { return fmt.Sprintf("search %d", sourceID) }
+
 // Select returns the gaps that meet a condition, oldest first.
 func Select(ctx context.Context, db store.Reader, condition string, args ...any) ([]*Gap, error) {
 	var gaps []*Gap

@@ -4,6 +4,8 @@ package all
 import (
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/stage"
+	"github.com/hookmedic/hookmedic/watchers/asana"
+	asanafake "github.com/hookmedic/hookmedic/watchers/asana/fake"
 	"github.com/hookmedic/hookmedic/watchers/shopify"
 	shopifyfake "github.com/hookmedic/hookmedic/watchers/shopify/fake"
 )
@@ -11,6 +13,7 @@ import (
 // Providers is every provider that a config can name, with its fake.
 var Providers = []stage.Provider{
 	{Type: shopify.Type, Script: shopifyfake.Script},
+	{Type: asana.Type, Script: asanafake.Script},
 }
 
 // Types returns the providers without their fakes.

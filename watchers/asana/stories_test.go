@@ -115,19 +115,48 @@ func TestReceiverThatKeepsItsSecretIsToldOfTheNewOne(t *testing.T) {
 	enginetest.Equal(t, "problems", w.OpenProblems(), "")
 }
 
-func TestCreateWhoseAnswerIsLostIsMadeAgain(t *testing.T) {
-	w := newWorld(t, setting{})
-	task := w.lose()
+// loseAnswer has a repair create a hook, and never hear of it.
+func (w *world) loseAnswer() (task string) {
+	task = w.lose()
 	w.intercept(http.MethodPost, "/webhooks", func(out http.ResponseWriter, r *http.Request, api http.Handler) {
 		w.proxy.Intercept(nil)
 		api.ServeHTTP(httptest.NewRecorder(), r)
 		out.WriteHeader(http.StatusBadGateway)
 	})
 	w.Look(watchers.Options{Repair: true})
-	w.Watch(30 * time.Minute)
-	w.only()
+	return task
+}
+
+func TestWorkingHookWhoseSecretWasLostIsReplacedOnlyOnRequest(t *testing.T) {
+	w := newWorld(t, setting{})
+	task := w.loseAnswer()
+	made := w.only()
+	w.Pass(time.Hour)
+	w.Look(watchers.Options{Repair: true})
+	enginetest.Equal(t, "hook", w.only().GID, made.GID)
+	enginetest.Contains(t, w.OpenProblems(), "never reached hookmedic", "repair --force")
+	w.Repair(watchers.Options{Force: true})
 	enginetest.Equal(t, "handshakes", w.receiver.Handshakes(), 3)
 	enginetest.Equal(t, "arrivals", w.arrivals(), task+"*")
+}
+
+func TestLostSecretCanBeCopiedFromTheReceiver(t *testing.T) {
+	w := newWorld(t, setting{})
+	task := w.loseAnswer()
+	w.hook = w.only()
+	w.restart("token: "+stage.Token+",", "", w.receiver.URL)
+	w.Watch(30 * time.Minute)
+	enginetest.Equal(t, "hook", w.only().GID, w.hook.GID)
+	enginetest.Equal(t, "arrivals and problems", w.arrivals()+w.OpenProblems(), task+"*")
+}
+
+func TestFailingHookWhoseSecretWasLostIsMadeAgain(t *testing.T) {
+	w := newWorld(t, setting{policy: fake.Ignore})
+	task := w.loseAnswer()
+	w.Watch(10 * time.Minute)
+	enginetest.Equal(t, "handshakes", w.receiver.Handshakes(), 3)
+	enginetest.Equal(t, "arrivals", w.arrivals(), task+"*")
+	enginetest.Contains(t, w.OpenProblems(), "hookmedic secret show")
 }
 
 func TestHookThatTheAppHasJustMadeIsLeftAlone(t *testing.T) {

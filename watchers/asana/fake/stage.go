@@ -11,8 +11,7 @@ import (
 var Script = stage.Script{
 	Start: func(now func() time.Time) stage.Stage { return StartStage(now) },
 	Place: "project", Thing: "task",
-	Recovery: "hookmedic has been copying Asana's event stream at every check, since a sync token dies before a hook does. " +
-		"It sends the missed events from that journal, signed with the new hook's secret.",
+	Recovery: "Has re-created the hook, and sends the gap from its journal of Asana's event stream, signed with the new secret.",
 }
 
 // Stage is a workspace whose OAuth app has a hook for the project's new tasks.
