@@ -1,0 +1,159 @@
+package patreon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/provider"
+)
+
+const (
+	apiPath   = "/api/oauth2/v2"
+	publicAPI = "https://www.patreon.com" + apiPath
+
+	cursorParameter = "page[cursor]"
+	// listingTries bounds how often a listing begins again because its cursor went stale.
+	listingTries = 3
+)
+
+// refusal is an error that the API itself has explained, unlike a page from the CDN in front of it.
+type refusal struct {
+	error
+	status      int
+	staleCursor bool
+}
+
+func (r *refusal) Unwrap() error { return r.error }
+
+// refusedWith returns the status of the API's own refusal, or 0 for any other outcome.
+func refusedWith(err error) int {
+	if refused, ok := errors.AsType[*refusal](err); ok && !refused.staleCursor {
+		return refused.status
+	}
+	return 0
+}
+
+// forbidden reports whether the token, or its scopes, were refused. A missing scope can be either status.
+func forbidden(err error) bool {
+	return refusedWith(err) == http.StatusUnauthorized || refusedWith(err) == http.StatusForbidden
+}
+
+// askedTooMuch reports whether a request with fewer fields or includes might pass.
+func askedTooMuch(err error) bool { return forbidden(err) || refusedWith(err) == http.StatusBadRequest }
+
+// call returns the answer's document, which is compact, and has data unless the request is a write.
+func (s *source) call(ctx context.Context, request apiclient.Request) (document gjson.Result, err error) {
+	var refused *refusal
+	request.Path = apiPath + request.Path
+	request.Read = func(answer apiclient.Answer) error {
+		refused = nil
+		text, unreadable := compact(answer.Body)
+		document = gjson.Parse(text)
+		if answer.OK() {
+			if unreadable != nil || request.Method == http.MethodGet && document.Get("data").Type != gjson.JSON {
+				return provider.Errorf(provider.Transient, "the answer (HTTP %d) is cut short, or is not the API's JSON", answer.Status)
+			}
+			return nil
+		}
+		first := document.Get("errors.0")
+		failure := answer.Failure(cmp.Or(first.Get("detail").Str, first.Get("title").Str, first.Get("code_name").Str))
+		failure.RetryAfter = max(failure.RetryAfter, time.Duration(min(first.Get("retry_after_seconds").Float(), 600)*float64(time.Second)))
+		if first.IsObject() {
+			refused = &refusal{status: answer.Status, staleCursor: first.Get("source.parameter").Str == cursorParameter}
+		}
+		return failure
+	}
+	// Pace runs before each attempt, and one that gets no answer must not inherit an earlier refusal.
+	request.Pace = func(context.Context) error {
+		refused = nil
+		return nil
+	}
+	if err = s.client.Do(ctx, request); err != nil && refused != nil && ctx.Err() == nil {
+		refused.error = err
+		return document, refused
+	}
+	return document, err
+}
+
+func (s *source) get(ctx context.Context, path string, query url.Values) (gjson.Result, error) {
+	return s.call(ctx, apiclient.Request{Method: http.MethodGet, Path: path, Query: query, Idempotent: true})
+}
+
+// walk runs read on each page of a listing, and returns no error only if it has seen all of it.
+// read gets the page's cursor, and returns its document. After a stale cursor it gets the first
+// page again.
+func walk(read func(cursor string) (gjson.Result, error)) (err error) {
+	for range listingTries {
+		err = walkOnce(read)
+		if refused, ok := errors.AsType[*refusal](err); !ok || !refused.staleCursor {
+			return err
+		}
+	}
+	return provider.Errorf(provider.Transient, "the listing's cursor went stale %d times", listingTries)
+}
+
+func walkOnce(read func(cursor string) (gjson.Result, error)) error {
+	var listed, promised int64
+	followed := map[string]bool{}
+	for cursor := ""; !followed[cursor]; {
+		followed[cursor] = true
+		document, err := read(cursor)
+		if err != nil {
+			return err
+		}
+		data, pagination := document.Get("data"), document.Get("meta.pagination")
+		if !data.IsArray() {
+			return provider.Errorf(provider.Transient, "the answer is not a list")
+		}
+		listed += data.Get("#").Int()
+		if total := pagination.Get("total").Int(); cursor == "" || total < promised {
+			promised = total
+		}
+		if cursor = nextCursor(document, pagination); cursor != "" {
+			continue
+		}
+		// A few may come and go while a long listing is read.
+		if listed < promised-promised/100 {
+			return provider.Errorf(provider.Transient, "the listing ended after %d of its %d entries", listed, promised)
+		}
+		return nil
+	}
+	return provider.Errorf(provider.Transient, "the listing's pages go round in a circle")
+}
+
+// nextCursor takes only the cursor from a link, which must not get the token.
+func nextCursor(document, pagination gjson.Result) string {
+	if cursor := pagination.Get("cursors.next").String(); cursor != "" {
+		return cursor
+	}
+	if link, err := url.Parse(document.Get("links.next").Str); err == nil {
+		return link.Query().Get(cursorParameter)
+	}
+	return ""
+}
+
+func withCursor(query url.Values, cursor string) url.Values {
+	if cursor != "" {
+		query = maps.Clone(query)
+		query.Set(cursorParameter, cursor)
+	}
+	return query
+}
+
+// timeOf returns the zero time for null.
+func timeOf(value gjson.Result) time.Time {
+	parsed, _ := time.Parse(time.RFC3339, value.Str)
+	return parsed
+}
+
+// validID keeps what Patreon calls a resource fit for a path, a key and a body.
+var validID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)

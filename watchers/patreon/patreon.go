@@ -1,0 +1,111 @@
+// Package patreon watches, repairs and backfills the webhooks of a Patreon campaign, through API v2.
+package patreon
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/budget"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// Type is Patreon as the engine sees it.
+var Type = provider.Type{
+	Name:  "patreon",
+	Title: "Patreon",
+	Policy: provider.Policy{
+		// Patreon documents none; its portal has shown a read timeout of 10 seconds.
+		Deadline: 10 * time.Second,
+		// After 1 hour, 3 hours, 1 day, 3 days, and three times 1 week.
+		RetrySpan:         25*day + 4*time.Hour,
+		RetriesRejections: true,
+		Queues:            true,
+		IssuesSecrets:     true,
+		SearchLag:         10 * time.Minute,
+		UnseenHint: "Patreon lists only the hooks that this API client made for this campaign. " +
+			"If the hook was made in the creator portal, give it managed: false and its secret; if it is another client's, use that client's token.",
+	},
+	NewConfig: func() provider.SourceConfig { return &sourceConfig{} },
+}
+
+const (
+	day              = 24 * time.Hour
+	defaultRateLimit = 100
+	defaultInterval  = time.Hour
+	shortestInterval = time.Minute
+)
+
+type source struct {
+	campaign    string
+	credentials apiclient.Credentials
+	client      *apiclient.Client
+	host        *provider.Host
+	// interval lies between two snapshots. It is zero if they are off.
+	interval time.Duration
+	// declared has the triggers of all the source's hooks, since a check may be for only some.
+	declared []string
+	// clientHidden is set once Patreon has refused to say which client made a hook.
+	clientHidden atomic.Bool
+}
+
+var (
+	_ provider.Metered = (*source)(nil)
+	_ provider.Creator = (*source)(nil)
+	_ provider.Updater = (*source)(nil)
+	_ provider.Reviver = (*source)(nil)
+	_ provider.Signer  = (*source)(nil)
+)
+
+type sourceConfig struct {
+	apiclient.Credentials
+	Campaign string `key:"campaign"`
+	// Snapshots is the time between two snapshots, 1h by default, or "off". A longer time dates
+	// changes less closely, so more are held; a shorter one costs more requests.
+	Snapshots string `key:"snapshots"`
+}
+
+// campaignAddress takes the id, or an address of the API that has it.
+var campaignAddress = regexp.MustCompile(`^(?:https?://\S+/campaigns?/)?([1-9]\d{0,19})(?:[/?]\S*)?$`)
+
+func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
+	match := campaignAddress.FindStringSubmatch(c.Campaign)
+	if match == nil {
+		return nil, &provider.KeyError{Key: "campaign", Message: "campaign must be the campaign's numeric id, not the name of its page; GET " + publicAPI + "/campaigns shows it"}
+	}
+	interval, err := c.interval()
+	if err != nil {
+		return nil, err
+	}
+	client, err := c.Client(setup, apiclient.API{Host: "www.patreon.com", TokenPath: "/api/oauth2/token", RateLimit: defaultRateLimit})
+	if err != nil {
+		return nil, err
+	}
+	return &source{campaign: match[1], credentials: c.Credentials, client: client, host: setup.Host, interval: interval}, nil
+}
+
+func (c *sourceConfig) interval() (time.Duration, error) {
+	typed := strings.ToLower(cmp.Or(c.Snapshots, "on"))
+	switch {
+	case slices.Contains([]string{"on", "true", "yes"}, typed):
+		return defaultInterval, nil
+	case slices.Contains([]string{"off", "false", "no", "never", "0"}, typed):
+		return 0, nil
+	}
+	interval, err := window.ParseDuration(typed)
+	if err != nil || interval < shortestInterval {
+		return 0, &provider.KeyError{Key: "snapshots", Message: "snapshots must be off, or a time of at least 1m, such as 6h"}
+	}
+	return interval, nil
+}
+
+func (s *source) Account() string { return "campaign " + s.campaign }
+
+func (s *source) Budget() *budget.Budget { return s.client.Budget }
+
+func (s *source) memory() provider.Memory { return s.host.Memory("patreon " + s.campaign) }
