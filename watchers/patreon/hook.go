@@ -45,7 +45,9 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 		}
 		events = append(events, trigger)
 	}
-	c.source.declared = append(c.source.declared, events...)
+	if c.source.declared = append(c.source.declared, events...); c.source.interval > 0 {
+		*c.source.watched = append(*c.source.watched, events...)
+	}
 	return provider.Declaration{Secret: hook.Secret, Subscriptions: []provider.Subscription{subscription(hook.URL, events)}}, nil
 }
 

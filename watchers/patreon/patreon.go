@@ -50,16 +50,21 @@ type source struct {
 	interval time.Duration
 	// declared has the triggers of all the source's hooks, since a check may be for only some.
 	declared []string
+	// watched has the triggers that snapshots are taken for, by any source of the campaign.
+	watched *[]string
 	// clientHidden is set once Patreon has refused to say which client made a hook.
 	clientHidden atomic.Bool
 }
 
 var (
-	_ provider.Metered = (*source)(nil)
-	_ provider.Creator = (*source)(nil)
-	_ provider.Updater = (*source)(nil)
-	_ provider.Reviver = (*source)(nil)
-	_ provider.Signer  = (*source)(nil)
+	_ provider.Metered   = (*source)(nil)
+	_ provider.Creator   = (*source)(nil)
+	_ provider.Updater   = (*source)(nil)
+	_ provider.Reviver   = (*source)(nil)
+	_ provider.Observer  = (*source)(nil)
+	_ provider.Recoverer = (*source)(nil)
+	_ provider.Tracker   = (*source)(nil)
+	_ provider.Signer    = (*source)(nil)
 )
 
 type sourceConfig struct {
@@ -86,7 +91,7 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{campaign: match[1], credentials: c.Credentials, client: client, host: setup.Host, interval: interval}, nil
+	return &source{campaign: match[1], credentials: c.Credentials, client: client, host: setup.Host, interval: interval, watched: new([]string)}, nil
 }
 
 func (c *sourceConfig) interval() (time.Duration, error) {

@@ -45,6 +45,7 @@ func attributesOf(sub provider.Subscription) object {
 }
 
 func (s *source) Create(ctx context.Context, repair provider.Repair) error {
+	s.lastLook(ctx, repair.Wanted)
 	document, err := s.write(ctx, repair, apiclient.Request{}, object{
 		"attributes":    attributesOf(repair.Wanted),
 		"relationships": object{"campaign": object{"data": object{"type": "campaign", "id": s.campaign}}},

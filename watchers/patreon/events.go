@@ -1,0 +1,102 @@
+package patreon
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/window"
+)
+
+// undoers has, for each one-time trigger, those that void it. A late cancellation would lock out
+// a member who has pledged again.
+var undoers = map[string][]string{
+	memberCreate: {memberDelete}, memberDelete: {memberCreate},
+	pledgeCreate: {pledgeDelete, memberDelete}, pledgeDelete: {pledgeCreate},
+	postPublish: {postDelete}, postDelete: {postPublish},
+}
+
+// eventID must never change its recipe: the ledger would stop recognising what was delivered.
+func (s *source) eventID(id string, c change) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "https://www.patreon.com/campaigns/%s/%s/%s/%d", s.campaign, c.Trigger, id, c.Key)).String()
+}
+
+func (c change) within(span window.Window) bool {
+	if c.Date != 0 {
+		return span.Contains(c.Date.time())
+	}
+	return !c.At.time().Before(span.Since) && span.EndsAfter(c.Earliest.time())
+}
+
+func (c change) oneTime() bool { return undoers[c.Trigger] != nil }
+
+// place is where the change goes among the record's others.
+func (c change) place() instant {
+	if c.Date == 0 && c.Trigger == memberCreate {
+		return c.Earliest
+	}
+	return c.latest()
+}
+
+// story returns a record's journal and its history as one, in order.
+func story(known *record, history []change) []change {
+	changes := slices.Clone(known.Changes)
+	if known.Born != 0 {
+		changes = append(changes, datedChange(memberCreate, known.Born))
+	}
+	for _, event := range history {
+		if !slices.ContainsFunc(known.Changes, func(c change) bool { return c.Trigger == event.Trigger && c.Date == event.Date }) {
+			changes = append(changes, event)
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(a.place(), b.place()), byTrigger(a, b)) })
+	return changes
+}
+
+// eventsOf returns a record's wanted events, still without messages. A nil recovery wants none.
+func (r *recovery) eventsOf(id string, known *record, history []change) (events []provider.Event) {
+	if r == nil {
+		return nil
+	}
+	changes := story(known, history)
+	for at, c := range changes {
+		for i, want := range r.wants {
+			if !c.within(want.Window) || !slices.Contains(want.Subscription.Events, c.Trigger) || known.Gone && !c.oneTime() || outdone(changes, at, want.Window) {
+				continue
+			}
+			event := provider.Event{
+				Want: i, ID: r.eventID(id, c), Name: c.Trigger, Record: id,
+				Kind: provider.State, Fidelity: provider.Rebuilt, At: c.latest().time(), Version: known.Version.time(),
+			}
+			if c.Date == 0 {
+				event.Earliest = c.Earliest.time()
+			}
+			if c.oneTime() {
+				event.Kind = provider.OneTime
+			}
+			if undoing := slices.IndexFunc(changes[at:], func(later change) bool { return slices.Contains(undoers[c.Trigger], later.Trigger) }); undoing >= 0 {
+				event.UndoneBy = r.eventID(id, changes[at+undoing])
+			}
+			if known.Gone && known.Copy == nil {
+				event.Doubt = "the record is gone and no copy of it was kept, so the body has little but its id"
+			}
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// outdone reports whether another change in the window stands for the one at a position: a later
+// update, whose body is the same, or the same event with its date.
+func outdone(changes []change, at int, span window.Window) bool {
+	c := changes[at]
+	if !c.oneTime() {
+		return slices.ContainsFunc(changes[at+1:], func(later change) bool { return later.Trigger == c.Trigger && later.within(span) })
+	}
+	return c.Date == 0 && slices.ContainsFunc(changes, func(other change) bool {
+		return other.Trigger == c.Trigger && other.Key == c.Key && other.Date != 0 && other.within(span)
+	})
+}

@@ -1,0 +1,96 @@
+package patreon
+
+import (
+	"slices"
+	"time"
+)
+
+// clockSkew is how far ahead of ours Patreon's clock may be. A later date is a plan, not an event.
+const clockSkew = time.Minute
+
+// sighting is an entry held against its record.
+type sighting struct {
+	*entry
+	record *record
+	now    instant
+	// earliest is when the record was last known to be as it is stored, or not to exist. It is zero
+	// for a new record if no earlier snapshot would have shown it.
+	earliest instant
+	// first is set if the record is new, or has returned after it was gone.
+	first, returned bool
+	shown           marks
+	// history is all the dated events, and fresh those of them that no sighting has had before.
+	history, fresh []change
+}
+
+func sight(e *entry, known *record, current *state, now instant) *sighting {
+	s := &sighting{entry: e, record: known, now: now, first: known.Version == 0 || known.Gone, returned: known.Gone}
+	if known.Version != 0 || current.Since != 0 {
+		s.earliest = max(known.Version, current.BeganAt)
+	}
+	if !e.gone {
+		s.shown = e.marks()
+		s.history = slices.DeleteFunc(e.kind.dated(e), func(c change) bool { return c.Date > now.add(clockSkew) })
+	}
+	return s
+}
+
+// differs reports whether the entry is not what its record says.
+func (s *sighting) differs() bool { return s.gone != s.record.Gone || s.shown.differ(s.record.Marks) }
+
+func (s *sighting) changed(attribute string) bool {
+	return s.shown.differAt(s.record.Marks, len(markedRelations)+slices.Index(s.kind.attributes, attribute))
+}
+
+// nextVersion is later than the record's even if the clock is not.
+func (s *sighting) nextVersion() instant { return max(s.now, s.record.Version+1) }
+
+// journal notes an event that happened at some time since the record was last seen.
+func (s *sighting) journal(trigger string) *change {
+	at := s.nextVersion()
+	s.record.Changes = append(s.record.Changes, change{Trigger: trigger, Key: at, Earliest: min(s.earliest, at), At: at, Inferred: true})
+	return &s.record.Changes[len(s.record.Changes)-1]
+}
+
+// advance brings the record up to date, and journals what must have happened to it.
+func (s *sighting) advance(keepCopy bool) {
+	r := s.record
+	if s.gone {
+		if !r.Gone {
+			s.journal(s.kind.remove)
+			r.Gone, r.Marks, r.Version = true, nil, s.nextVersion()
+		}
+		return
+	}
+	s.takeHistory()
+	s.kind.infer(s)
+	if s.first || s.differs() {
+		r.Version = s.nextVersion()
+	}
+	r.Gone, r.Marks, r.Copy = false, s.shown.over(r.Marks), nil
+	if keepCopy {
+		r.Copy = s.copy()
+	}
+}
+
+// takeHistory journals the new dated events. One that was inferred before the history showed it
+// gets its date, and keeps the id under which it may already have been sent.
+func (s *sighting) takeHistory() {
+	r := s.record
+	seenTo := r.HistoryTo
+	for _, event := range s.history {
+		if event.Date <= seenTo || event.Trigger == s.kind.update {
+			continue
+		}
+		r.HistoryTo = event.Date
+		if at := slices.IndexFunc(r.Changes, func(c change) bool {
+			return c.Inferred && c.Trigger == event.Trigger && event.Date <= c.At && (event.Date >= min(c.Earliest, c.latest()).add(-clockSkew))
+		}); at >= 0 {
+			r.Changes[at].Date, r.Changes[at].Inferred = event.Date, false
+			continue
+		}
+		if s.fresh = append(s.fresh, event); s.earliest != 0 {
+			r.Changes = append(r.Changes, event)
+		}
+	}
+}
