@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -105,7 +106,8 @@ func walkOnce(read func(cursor string) (gjson.Result, error)) error {
 	var listed, promised int64
 	followed := map[string]bool{}
 	for cursor := ""; !followed[cursor]; {
-		followed[cursor] = true
+		// A copy, or each cursor would keep its whole page.
+		followed[strings.Clone(cursor)] = true
 		document, err := read(cursor)
 		if err != nil {
 			return err

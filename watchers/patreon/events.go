@@ -36,7 +36,8 @@ func (c change) oneTime() bool { return undoers[c.Trigger] != nil }
 // place is where the change goes among the record's others.
 func (c change) place() instant {
 	if c.Date == 0 && c.Trigger == memberCreate {
-		return c.Earliest
+		// Before the pledges that may be dated inside its span, and after a removal at its start.
+		return c.Earliest + 1
 	}
 	return c.latest()
 }

@@ -73,7 +73,7 @@ func (l *look) all(ctx context.Context) error {
 		return err
 	}
 	return l.editState(ctx, l.kind, func(current *state) {
-		current.BeganAt, current.EndedAt, current.RetryAt = max(current.BeganAt, began), l.now(), 0
+		current.BeganAt, current.EndedAt = max(current.BeganAt, began), l.now()
 		current.Pages, current.Campaign = pages, []byte(l.campaignResource)
 		if current.Since == 0 && l.keeping(l.kind) >= keepMarks {
 			current.Since = current.EndedAt
@@ -148,15 +148,20 @@ func (l *look) revisit(ctx context.Context, buried []*entry, began instant) erro
 func (l *look) confirm(ctx context.Context, id string) error {
 	l.progress("asking after "+l.kind.name+" that have left the listing", 0, 0)
 	askedAt := l.now()
-	switch err := l.one(ctx, id); refusedWith(err) {
-	case http.StatusNotFound:
+	switch err := l.one(ctx, id); {
+	case refusedWith(err) == http.StatusNotFound:
 		return l.take(ctx, []*entry{l.goneEntry(id)}, reading{askedAt: askedAt})
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusGone:
+	case withheld(err):
 		l.unconfirmed++
 		return nil
 	default:
 		return err
 	}
+}
+
+// withheld reports whether Patreon refuses one record, which must not hold up all the others.
+func withheld(err error) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusGone}, refusedWith(err))
 }
 
 // one reads a single record. Its 404 is returned like any other error.

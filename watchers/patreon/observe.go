@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	retryPause = 5 * time.Minute
 	// A look of up to fewPages fits in one burst of the budget.
 	fewPages = 5
 	// lastLookTimeout is the most by which a snapshot may delay a re-creation.
@@ -62,18 +61,24 @@ func (s *source) observe(ctx context.Context, k *kind, observation provider.Obse
 		return instantOf(o.GapOpenedAt) > current.BeganAt && slices.ContainsFunc(o.Events, k.owns)
 	})
 	due := gapOpened || current.Since == 0 || current.Keeping < s.keeping(k) || s.now() >= current.EndedAt.add(s.interval)
-	if !due || !s.snapshots(k) || s.now() < current.RetryAt {
+	if !due || !s.snapshots(k) {
 		return nil
 	}
+	if denied, ok := s.denials.Load(k); ok && s.now() < denied.(denial).until {
+		return denied.(denial).failure
+	}
 	failure := s.newLook(k, current, observation.Progress).all(budget.Slowly(ctx))
-	if failure == nil || ctx.Err() != nil {
-		return failure
-	}
-	pause := min(retryPause, s.interval)
 	if s.lacksScope(ctx, failure) {
-		pause, failure = s.interval, fmt.Errorf("%w; give the token the scope %s, or set snapshots: off", failure, k.scope)
+		failure = fmt.Errorf("%w; give the token the scope %s, or set snapshots: off", failure, k.scope)
+		s.denials.Store(k, denial{failure, s.now().add(s.interval)})
 	}
-	return errors.Join(fmt.Errorf("take a snapshot: %w", failure), s.editState(ctx, k, func(current *state) { current.RetryAt = s.now().add(pause) }))
+	return failure
+}
+
+// denial spares each check a 401, which would cost it a refresh token.
+type denial struct {
+	failure error
+	until   instant
 }
 
 func (s *source) snapshots(k *kind) bool {

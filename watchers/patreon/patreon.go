@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +53,8 @@ type source struct {
 	declared []string
 	// watched has the triggers that snapshots are taken for, by any source of the campaign.
 	watched *[]string
+	// denials has the denial of each kind that the token may not read.
+	denials sync.Map
 	// clientHidden is set once Patreon has refused to say which client made a hook.
 	clientHidden atomic.Bool
 }
@@ -91,8 +94,12 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{campaign: match[1], credentials: c.Credentials, client: client, host: setup.Host, interval: interval, watched: new([]string)}, nil
+	watched, _ := setup.Host.Shared.LoadOrStore(campaignKey(match[1]), new([]string))
+	return &source{campaign: match[1], credentials: c.Credentials, client: client, host: setup.Host, interval: interval, watched: watched.(*[]string)}, nil
 }
+
+// campaignKey joins the sources of one campaign, which share its snapshots.
+type campaignKey string
 
 func (c *sourceConfig) interval() (time.Duration, error) {
 	typed := strings.ToLower(cmp.Or(c.Snapshots, "on"))

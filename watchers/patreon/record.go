@@ -83,7 +83,6 @@ type state struct {
 	// BeganAt and EndedAt are those of the last complete look.
 	BeganAt instant `json:"began_at"`
 	EndedAt instant `json:"ended_at"`
-	RetryAt instant `json:"retry_at"`
 	// Pages is about how many requests a look takes.
 	Pages int `json:"pages"`
 	// Campaign is the resource that bodies include.

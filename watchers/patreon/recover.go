@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/wait"
 )
 
 // firstSnapshotDelay is how long after a source's first check its first snapshot may end, and still
@@ -69,6 +70,9 @@ func (r *recovery) search(ctx context.Context, k *kind, records []string) ([]pro
 	case missed:
 		// The token may have been given its missing scopes since.
 		l.without = nil
+		if err := r.awaitWindows(ctx); err != nil {
+			return nil, err
+		}
 	}
 	failure := l.all(ctx)
 	if failure != nil && !r.lacksScope(ctx, failure) {
@@ -93,6 +97,16 @@ func (r *recovery) search(ctx context.Context, k *kind, records []string) ([]pro
 		}
 	}
 	return losses, nil
+}
+
+// awaitWindows lets a window end that was rounded up to the next second. After a look from just
+// before its end, all that the following look finds might lie in it, and would be held.
+func (r *recovery) awaitWindows(ctx context.Context) error {
+	var left time.Duration
+	for _, want := range r.wants {
+		left = max(left, want.Window.Until.Sub(r.host.Now()))
+	}
+	return wait.For(ctx, min(left, 2*time.Second))
 }
 
 // losses are those of one want, after a complete look.

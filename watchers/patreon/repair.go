@@ -60,12 +60,8 @@ func (s *source) Create(ctx context.Context, repair provider.Repair) error {
 	return repair.Keep(ctx, provider.Issued{ID: id, Secret: secret.Text(key), Handover: handover})
 }
 
+// Update never has a lost secret to deal with, as every listing shows it.
 func (s *source) Update(ctx context.Context, repair provider.Repair) error {
-	if repair.SecretLost {
-		if err := repair.Keep(ctx, provider.Issued{ID: repair.Live.ID, Secret: repair.Live.Secret, Handover: handover}); err != nil {
-			return err
-		}
-	}
 	_, err := s.write(ctx, repair, apiclient.Request{Idempotent: true}, object{"attributes": attributesOf(repair.Wanted)})
 	return err
 }

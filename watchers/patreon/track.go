@@ -101,7 +101,7 @@ func (l *look) spotCheck(ctx context.Context, ids []string) (vanished bool, err 
 		if err == nil && known.Version != 0 && !known.Gone {
 			err = l.one(ctx, id)
 		}
-		if err != nil {
+		if err != nil && !withheld(err) {
 			return refusedWith(err) == http.StatusNotFound, err
 		}
 	}

@@ -2,6 +2,7 @@ package fake
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"net/http"
@@ -49,7 +50,7 @@ func invalid(parameter string) *problem {
 }
 
 func (p *problem) write(w http.ResponseWriter) {
-	entry := object{"code": nil, "code_name": p.codeName, "detail": p.detail, "status": strconv.Itoa(p.status), "title": http.StatusText(p.status)}
+	entry := object{"code": nil, "code_name": p.codeName, "detail": p.detail, "id": rand.Text(), "status": strconv.Itoa(p.status), "title": http.StatusText(p.status)}
 	if p.parameter != "" {
 		entry["code"], entry["source"] = 3, object{"parameter": p.parameter}
 	}
