@@ -85,10 +85,6 @@ func (s *source) call(ctx context.Context, request apiclient.Request) (document 
 	return document, err
 }
 
-func (s *source) get(ctx context.Context, path string, query url.Values) (gjson.Result, error) {
-	return s.call(ctx, apiclient.Request{Method: http.MethodGet, Path: path, Query: query, Idempotent: true})
-}
-
 // walk runs read on each page of a listing, and returns no error only if it has seen all of it.
 // read gets the page's cursor, and returns its document. After a stale cursor it gets the first
 // page again.

@@ -3,11 +3,18 @@ package patreon
 import (
 	"context"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
 )
+
+// pageTimeout allows for a full page of members with years of history.
+const pageTimeout = 90 * time.Second
 
 // fetch asks for as much as Patreon will give. It refuses a whole request over one field that it
 // has retired, and may do so over one missing scope, and neither error reliably says which.
@@ -15,7 +22,7 @@ func (l *look) fetch(ctx context.Context, path string, paging url.Values) (gjson
 	ask := func(without []string, paging url.Values) (gjson.Result, error) {
 		query := l.kind.query(without, l.recovery != nil)
 		maps.Copy(query, paging)
-		return l.get(ctx, path, query)
+		return l.call(ctx, apiclient.Request{Method: http.MethodGet, Path: path, Query: query, Idempotent: true, Timeout: pageTimeout})
 	}
 	document, err := ask(l.without, paging)
 	if !askedTooMuch(err) {

@@ -10,6 +10,7 @@ import (
 type kind struct {
 	// name is the plural, as paths and triggers have it.
 	name, resourceType, scope string
+	pageSize                  int
 	// attributes is also the order of a record's marks and of its copy, so it may only grow at its end.
 	attributes []string
 	// private attributes are never copied.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hookmedic/hookmedic/internal/apiclient"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/internal/text"
@@ -64,7 +66,7 @@ func (s *source) webhooksWith(ctx context.Context, include string) (hooks []gjso
 		if cursor == "" {
 			hooks = nil
 		}
-		document, err := s.get(ctx, "/webhooks", withCursor(query, cursor))
+		document, err := s.call(ctx, apiclient.Request{Method: http.MethodGet, Path: "/webhooks", Query: withCursor(query, cursor), Idempotent: true})
 		hooks = append(hooks, document.Get("data").Array()...)
 		return document, err
 	})

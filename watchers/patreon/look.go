@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,12 +15,8 @@ import (
 	"github.com/hookmedic/hookmedic/internal/provider"
 )
 
-const (
-	// pageSize is the most that Patreon gives with the pledge history.
-	pageSize = 500
-	// batchSize is how many records are stored, or have their events committed, at a time.
-	batchSize = 250
-)
+// batchSize is how many records have their events committed at a time.
+const batchSize = 250
 
 // look reads members or posts from the API, and brings their records up to date. Several may run
 // at once, in any process.
@@ -34,15 +29,13 @@ type look struct {
 
 	without          []string
 	campaignResource string
-	// seen has hashes, as a million ids would take 80 MiB.
-	seen map[uint64]struct{}
-	seed maphash.Seed
+	seen             idSet
 	// unconfirmed counts the records that left the listing, and about which Patreon would not say more.
 	unconfirmed int
 }
 
 func (s *source) newLook(k *kind, current *state, progress func(string, int64, int64)) *look {
-	l := &look{source: s, kind: k, progress: progress, campaignResource: string(current.Campaign), seen: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
+	l := &look{source: s, kind: k, progress: progress, campaignResource: string(current.Campaign)}
 	if progress == nil {
 		l.progress = func(string, int64, int64) {}
 	}
@@ -50,11 +43,6 @@ func (s *source) newLook(k *kind, current *state, progress func(string, int64, i
 		l.without = current.Without
 	}
 	return l
-}
-
-func (l *look) saw(id string) bool {
-	_, ok := l.seen[maphash.String(l.seed, id)]
-	return ok
 }
 
 // all reads the whole listing, and then asks after each record that was not in it.
@@ -83,7 +71,7 @@ func (l *look) all(ctx context.Context) error {
 
 func (l *look) page(ctx context.Context, cursor string) (gjson.Result, error) {
 	askedAt := l.now()
-	document, err := l.fetch(ctx, "/campaigns/"+l.campaign+"/"+l.kind.name, withCursor(url.Values{"page[count]": {strconv.Itoa(pageSize)}}, cursor))
+	document, err := l.fetch(ctx, "/campaigns/"+l.campaign+"/"+l.kind.name, withCursor(url.Values{"page[count]": {strconv.Itoa(l.kind.pageSize)}}, cursor))
 	if err != nil || !document.Get("data").IsArray() {
 		return document, err
 	}
@@ -92,12 +80,12 @@ func (l *look) page(ctx context.Context, cursor string) (gjson.Result, error) {
 		return document, err
 	}
 	// A listing that began again repeats itself.
-	entries = slices.DeleteFunc(entries, func(e *entry) bool { return l.saw(e.id) })
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return l.seen.has(e.id) })
 	total := document.Get("meta.pagination.total").Int()
-	if err := l.take(ctx, entries, reading{askedAt: askedAt, mayBeOld: true, pages: int(total/pageSize) + 1}); err != nil {
+	if err := l.take(ctx, entries, reading{askedAt: askedAt, mayBeOld: true, pages: int(total)/l.kind.pageSize + 1}); err != nil {
 		return document, err
 	}
-	l.progress("reading "+l.kind.name, int64(len(l.seen)), total)
+	l.progress("reading "+l.kind.name, l.seen.size, total)
 	return document, nil
 }
 
@@ -116,7 +104,7 @@ func (l *look) absent(ctx context.Context, began instant) error {
 			return err
 		}
 		id := strings.TrimPrefix(stored.Key, l.kind.recordKey(""))
-		if l.saw(id) {
+		if l.seen.has(id) {
 			continue
 		}
 		known, err := decode[record](stored.Value)
@@ -220,7 +208,7 @@ func (l *look) take(ctx context.Context, entries []*entry, read reading) error {
 			if e.gone && before == 0 || read.mayBeOld && before >= read.askedAt && s.differs() {
 				continue
 			}
-			l.seen[maphash.String(l.seed, e.id)] = struct{}{}
+			l.seen.add(e.id)
 			if s.advance(keeps == keepCopies); known.Lent && known.Version != before {
 				writes[changedKey(before, e.id)], writes[changedKey(known.Version, e.id)] = nil, []byte{1}
 			}

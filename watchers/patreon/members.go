@@ -14,6 +14,8 @@ const (
 
 var members = &kind{
 	name: "members", resourceType: "member", scope: "campaigns.members",
+	// The most that Patreon gives with the pledge history.
+	pageSize: 500,
 	attributes: strings.Fields(`
 		campaign_lifetime_support_cents currently_entitled_amount_cents email full_name is_follower is_free_trial is_gifted
 		last_charge_date last_charge_status lifetime_support_cents next_charge_date note patron_status pledge_cadence

@@ -1,9 +1,14 @@
 package patreon
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 var posts = &kind{
 	name: "posts", resourceType: "post", scope: "campaigns.posts",
+	// Few enough for a page of long posts to stay small.
+	pageSize:   100,
 	attributes: strings.Fields(`app_id app_status content embed_data embed_url is_paid is_public published_at tiers title url`),
 	private:    []string{"content", "embed_data", "embed_url"},
 	includes:   []include{campaignInclude, userInclude},
@@ -25,15 +30,17 @@ func publication(e *entry) []change {
 }
 
 func inferForPost(s *sighting) {
-	switch {
-	case len(s.history) == 0:
-		// A draft, or a post that is scheduled.
-	case s.first && s.history[0].Date < s.earliest:
+	// Without a date it is a draft, or is scheduled.
+	if len(s.history) == 0 {
+		return
+	}
+	if published := s.history[0]; (s.first || len(s.fresh) > 0) && published.Date < s.earliest {
 		// Backdated, or back after it was taken down, in which case it is published anew.
 		if appeared := s.journal(postPublish); !s.returned {
-			appeared.Key = s.history[0].Key
+			appeared.Key = published.Key
 		}
-	case !s.first && s.differs() && len(s.fresh) == 0:
+	}
+	if !s.first && slices.ContainsFunc(s.kind.attributes, func(name string) bool { return s.changed(name) && (name != "published_at" || len(s.fresh) == 0) }) {
 		s.journal(postUpdate)
 	}
 }

@@ -65,15 +65,18 @@ func (r *recovery) search(ctx context.Context, k *kind, records []string) ([]pro
 	switch {
 	case len(records) > 0:
 		return nil, l.each(ctx, records)
-	case !missed && !before.small():
-		return nil, l.recall(ctx)
-	case missed:
-		// The token may have been given its missing scopes since.
-		l.without = nil
-		if err := r.awaitWindows(ctx); err != nil {
-			return nil, err
+	case !missed:
+		if before.small() {
+			// A count is not worth an alert, and the next snapshot reports whatever is wrong.
+			_ = r.newLook(k, before, r.sink.Progress).all(ctx)
 		}
+		return nil, l.recall(ctx)
 	}
+	if err := r.awaitWindows(ctx); err != nil {
+		return nil, err
+	}
+	// The token may have been given its missing scopes since.
+	l.without = nil
 	failure := l.all(ctx)
 	if failure != nil && !r.lacksScope(ctx, failure) {
 		return nil, failure

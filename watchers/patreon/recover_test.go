@@ -141,6 +141,18 @@ func TestMemberWhoReturnsIsCreatedAnew(t *testing.T) {
 	enginetest.Equal(t, "the two creations share an id", events[0].ID == events[2].ID, false)
 }
 
+func TestBackdatedPostIsFoundAndOneThatIsScheduledWaits(t *testing.T) {
+	w := start(t, setup{})
+	since := w.snapshot()
+	w.name("backdated", w.campaign.PublishDated("backdated", since.Add(-day)))
+	w.name("scheduled", w.campaign.PublishDated("scheduled", since.Add(day)))
+	backdated := w.since(since).want("backdated posts:publish~").ids()
+	enginetest.Equal(t, "ids", w.between(since.Add(-2*day), w.step()).want("backdated posts:publish").ids(), backdated)
+	since = w.step()
+	w.Pass(2 * day)
+	w.since(since).want("scheduled posts:publish")
+}
+
 func TestEachBodyHasItsOwnIncludesAndNoNeedlessEscapes(t *testing.T) {
 	w := start(t, setup{triggers: []string{"members:create"}})
 	since := w.step()

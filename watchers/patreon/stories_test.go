@@ -134,6 +134,16 @@ func TestChangeThatMayPrecedeTheLossIsHeld(t *testing.T) {
 	enginetest.Equal(t, "held", len(w.Deliveries(delivery.Held)), 1)
 }
 
+func TestSnapshotBeforeTheRepairMayFailWithoutStoppingIt(t *testing.T) {
+	w := start(t, setup{triggers: []string{"members:create"}})
+	w.lose()
+	w.answer("/members", http.StatusNotFound, `{"errors":[{"status":"404"}]}`)
+	w.Look(watchers.Options{Repair: true})
+	w.hook()
+	enginetest.Contains(t, w.Search().Error(), "list the members")
+	enginetest.Equal(t, "unfinished", w.Gap().Unfinished, true)
+}
+
 func TestBodyThatWaitedForTheSecretIsCurrent(t *testing.T) {
 	w := start(t, setup{triggers: []string{"members:pledge:create"}})
 	w.lose()

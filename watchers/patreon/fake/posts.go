@@ -16,10 +16,13 @@ type post struct {
 }
 
 // Publish adds a post, and returns its id.
-func (c *Campaign) Publish(title string) (id string) {
+func (c *Campaign) Publish(title string) string { return c.PublishDated(title, c.now()) }
+
+// PublishDated adds a post that shows another date than that of its publication.
+func (c *Campaign) PublishDated(title string, date time.Time) (id string) {
 	c.happen(func() (resource, []string) {
 		id = numbered(80_000_000, len(c.posts))
-		c.posts = append(c.posts, &post{id: id, title: title, publishedAt: c.now()})
+		c.posts = append(c.posts, &post{id: id, title: title, publishedAt: date})
 		return c.posts[len(c.posts)-1].resource(), []string{"posts:publish"}
 	})
 	return id
