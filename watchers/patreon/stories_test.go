@@ -80,7 +80,7 @@ func TestPausedHookIsFlushedAndNothingIsSentOnTop(t *testing.T) {
 	w.Watch(20 * time.Minute)
 	w.wantReceipts("first members:create", "second members:create")
 	enginetest.Equal(t, "the hook's secret", w.hook().Secret, original.Secret)
-	enginetest.Equal(t, "counted", w.Gap().Account.Flushed, 2)
+	enginetest.Equal(t, "counted", w.Gap().Flushed, 2)
 	enginetest.Equal(t, "problems", w.OpenProblems(), "")
 }
 
