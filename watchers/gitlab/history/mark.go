@@ -1,0 +1,135 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
+)
+
+// Mark is what a logged body and the read API can both tell about an event, so that the two can be paired.
+type Mark struct {
+	// Subject says what happened, but not when. It is empty for an event that is never rebuilt.
+	Subject string        `json:"subject,omitempty"`
+	Record  string        `json:"record,omitempty"`
+	Kind    provider.Kind `json:"kind"`
+	// Version is when an issue or a merge request was last changed.
+	Version time.Time `json:"version,omitzero"`
+	// Switch is set if it closes, reopens or merges.
+	Switch bool `json:"switch,omitempty"`
+}
+
+// The kinds of record.
+const (
+	issueRecord   = "issue"
+	requestRecord = "merge_request"
+)
+
+func mark(kind provider.Kind, project int64, sort, name string, what ...string) Mark {
+	record := fmt.Sprintf("%d/%s/%s", project, sort, name)
+	return Mark{Subject: strings.Join(append([]string{record}, what...), " "), Record: record, Kind: kind}
+}
+
+func pushMark(project int64, ref, before, after string) Mark {
+	// One side has forty zeros where the other has null.
+	return mark(provider.Move, project, "ref", ref, strings.TrimLeft(before, "0")+".."+strings.TrimLeft(after, "0"))
+}
+
+func actionMark(project int64, sort, iid, action string) Mark {
+	m := mark(provider.OneTime, project, sort, iid, action)
+	if m.Switch = action == "close" || action == "reopen" || action == "merge"; action == "update" {
+		m.Kind = provider.State
+	}
+	return m
+}
+
+func revisionMark(project int64, iid, head string) Mark {
+	return mark(provider.Move, project, requestRecord, iid, "push", head)
+}
+
+// noteMark shares its parent's record, so that a comment does not overtake the opening of its issue.
+func noteMark(project int64, parentType, parentIID, id string) Mark {
+	if sort := map[string]string{"Issue": issueRecord, "MergeRequest": requestRecord}[parentType]; sort != "" {
+		return mark(provider.OneTime, project, sort, parentIID, "note", id)
+	}
+	return mark(provider.OneTime, project, "note", id)
+}
+
+func finished(status string) bool {
+	return slices.Contains([]string{"success", "failed", "canceled", "skipped"}, status)
+}
+
+// statusMark is for pipelines and jobs, where a late "running" would undo a "success".
+func statusMark(project int64, sort, id, status string) Mark {
+	return mark(provider.Move, project, sort, id, status)
+}
+
+// latestMark is for a status that has just been read. One that is not final is only news of progress.
+func latestMark(project int64, sort, id, status string) Mark {
+	m := statusMark(project, sort, id, status)
+	if !finished(status) {
+		m.Kind = provider.State
+	}
+	return m
+}
+
+func releaseMark(project int64, tag, action string) Mark {
+	return actionMark(project, "release", tag, action)
+}
+
+func deploymentMark(project int64, environment, id, status string) Mark {
+	return mark(provider.Move, project, "environment", environment, id, status)
+}
+
+// Identify reads the mark of a body that GitLab sent.
+func Identify(body gjson.Result) Mark {
+	project := cmp.Or(body.Get("project.id").Int(), body.Get("project_id").Int())
+	whole := project != 0
+	need := func(path string) string {
+		value := body.Get(path).String()
+		whole = whole && value != ""
+		return value
+	}
+	var m Mark
+	attributes := body.Get("object_attributes")
+	switch kind := body.Get("object_kind").Str; kind {
+	case "push", "tag_push":
+		m = pushMark(project, need("ref"), need("before"), need("after"))
+	case "issue", "work_item", "merge_request":
+		sort := issueRecord
+		if kind == "merge_request" {
+			sort = requestRecord
+		}
+		m = actionMark(project, sort, need("object_attributes.iid"), cmp.Or(attributes.Get("action").Str, "update"))
+		if m.Kind == provider.State && attributes.Get("oldrev").Str != "" {
+			m = revisionMark(project, need("object_attributes.iid"), need("object_attributes.last_commit.id"))
+		}
+		m.Version = rest.Time(attributes.Get("updated_at"))
+	case "note":
+		parent := cmp.Or(body.Get("issue.iid").String(), body.Get("merge_request.iid").String())
+		m = noteMark(project, attributes.Get("noteable_type").Str, parent, need("object_attributes.id"))
+		if attributes.Get("action").Str == "update" {
+			m.Subject = ""
+		}
+	case "pipeline":
+		m = statusMark(project, "pipeline", need("object_attributes.id"), need("object_attributes.status"))
+	case "build":
+		m = statusMark(project, "job", need("build_id"), need("build_status"))
+	case "release":
+		m = releaseMark(project, need("tag"), need("action"))
+	case "deployment":
+		m = deploymentMark(project, need("environment"), need("deployment_id"), need("status"))
+	default:
+		whole = false
+	}
+	if !whole {
+		return Mark{Kind: provider.OneTime}
+	}
+	return m
+}

@@ -1,0 +1,110 @@
+package history
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/watchers/gitlab/payload"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
+)
+
+// maxCommits is how many of a push's commits GitLab puts in the body.
+const maxCommits = 20
+
+func (p *project) findPushes(ctx context.Context) error {
+	return p.activity(ctx, "pushed", func(event gjson.Result, at time.Time) error {
+		data := event.Get("push_data")
+		// A push of many refs at once is one row without a ref, and fires no hook.
+		if data.Get("ref").Str == "" {
+			return nil
+		}
+		name, prefix := "push", "refs/heads/"
+		if data.Get("ref_type").Str == "tag" {
+			name, prefix = "tag_push", "refs/tags/"
+		}
+		push := payload.Push{
+			Kind: name, Ref: prefix + data.Get("ref").Str, Before: text(data, "commit_from"), After: text(data, "commit_to"),
+			Count: int(data.Get("commit_count").Int()), User: p.person(event.Get("author")),
+		}
+		p.add(Happening{
+			Mark: pushMark(p.id, push.Ref, push.Before, push.After), Event: name, At: at, Occurrence: text(event, "id"),
+			Build: func(ctx context.Context) (Built, error) { return p.buildPush(ctx, push) },
+		})
+		return nil
+	})
+}
+
+func (p *project) buildPush(ctx context.Context, push payload.Push) (built Built, err error) {
+	var contents payload.Contents
+	switch {
+	case push.After == "":
+	case push.Kind == "tag_push":
+		contents, err = p.tagged(ctx, push)
+	default:
+		contents, err = p.pushed(ctx, push)
+	}
+	if rest.Absent(err) {
+		built.Doubt, contents = "its commits can no longer be read, so the body lists none", payload.Contents{}
+	} else if err != nil {
+		return built, err
+	}
+	built.Body = p.Push(push, contents)
+	return built, nil
+}
+
+func (p *project) tagged(ctx context.Context, push payload.Push) (contents payload.Contents, err error) {
+	tag, err := p.optional(ctx, "repository/tags/"+url.PathEscape(strings.TrimPrefix(push.Ref, "refs/tags/")), "commit")
+	if err != nil {
+		return contents, err
+	}
+	commit := tag.Get("commit")
+	if tag.Get("target").Str == push.After {
+		contents.Message = tag.Get("message").Str
+	} else if commit, err = p.get(ctx, "repository/commits/"+url.PathEscape(push.After), "id"); err != nil {
+		// The tag has been moved or deleted since, and what it pointed to is gone too.
+		return contents, err
+	}
+	contents.Checkout = commit.Get("id").Str
+	contents.Commits, err = p.withChanges(ctx, []gjson.Result{commit})
+	return contents, err
+}
+
+func (p *project) pushed(ctx context.Context, push payload.Push) (contents payload.Contents, err error) {
+	var commits []gjson.Result
+	switch {
+	case push.Count == 0:
+	case push.Before == "":
+		if commits, _, err = p.API.Page(ctx, p.path("repository/commits"), url.Values{"ref_name": {push.After}}, 1, min(push.Count, maxCommits)); err != nil {
+			return contents, err
+		}
+		slices.Reverse(commits)
+	default:
+		compared, err := p.API.Get(ctx, p.path("repository/compare"), url.Values{"from": {push.Before}, "to": {push.After}}, "commits")
+		if err != nil {
+			return contents, err
+		}
+		commits = compared.Get("commits").Array()
+		// The diffs are those of the whole range, which for most pushes is one commit.
+		if len(commits) == 1 && !compared.Get("compare_timeout").Bool() {
+			return payload.Contents{Commits: []payload.Changes{{Commit: commits[0], Diffs: compared.Get("diffs").Array()}}}, nil
+		}
+	}
+	contents.Commits, err = p.withChanges(ctx, commits[max(len(commits)-maxCommits, 0):])
+	return contents, err
+}
+
+func (p *project) withChanges(ctx context.Context, commits []gjson.Result) (all []payload.Changes, err error) {
+	for _, commit := range commits {
+		diffs, err := p.API.All(ctx, p.path("repository/commits/"+url.PathEscape(commit.Get("id").Str)+"/diff"), nil)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, payload.Changes{Commit: commit, Diffs: diffs})
+	}
+	return all, nil
+}

@@ -1,0 +1,170 @@
+package gitlab
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/window"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
+)
+
+// List costs one request, and two more for each hook that may be a declared one. Every maintainer
+// sees the same hooks, so the identity does not depend on the token.
+func (s *source) List(ctx context.Context, declared []provider.Declared) (provider.Listing, error) {
+	listed, err := s.listHooks(ctx)
+	if err != nil {
+		return provider.Listing{}, err
+	}
+	for i, live := range listed {
+		candidates := slices.DeleteFunc(slices.Clone(declared), func(d provider.Declared) bool { return d.KnownID != live.ID && d.URL != live.URL })
+		if len(candidates) == 0 {
+			continue
+		}
+		at := max(slices.IndexFunc(candidates, func(d provider.Declared) bool { return d.KnownID == live.ID }),
+			slices.IndexFunc(candidates, func(d provider.Declared) bool { return d.KnownID == "" && slices.Equal(d.Events, live.Events) }), 0)
+		if listed[i], err = s.examine(ctx, live.ID, candidates[at]); err != nil {
+			return provider.Listing{}, fmt.Errorf("read hook %s: %w", live.ID, err)
+		}
+	}
+	return provider.Listing{Identity: "the maintainers", Live: listed}, nil
+}
+
+func (s *source) listHooks(ctx context.Context) (listed []provider.Live, err error) {
+	hooks, err := s.api.All(ctx, s.hooksPath(), nil)
+	if rest.Absent(err) {
+		role := map[level]string{projectLevel: "a Maintainer's", groupLevel: "an Owner's, on Premium or above", systemLevel: "an administrator's"}[s.level]
+		return nil, fmt.Errorf("list the hooks of %s: %w; check the path, and that the token has the api scope and is %s", s.Account(), err, role)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the hooks of %s: %w", s.Account(), err)
+	}
+	for _, hook := range hooks {
+		live := s.liveOf(hook)
+		if live.ID == "" || live.URL == "" {
+			return nil, provider.Errorf(provider.Transient, "list the hooks of %s: one has no id or no url", s.Account())
+		}
+		// A hook that is added between two pages pushes another onto both.
+		if !slices.ContainsFunc(listed, func(other provider.Live) bool { return other.ID == live.ID }) {
+			listed = append(listed, live)
+		}
+	}
+	return listed, nil
+}
+
+func (s *source) liveOf(hook gjson.Result) provider.Live {
+	options := map[string]string{
+		optionVerifyTLS: strconv.FormatBool(hook.Get(optionVerifyTLS).Type != gjson.False),
+		optionStrategy:  cmp.Or(hook.Get(optionStrategy).Str, byWildcard),
+	}
+	for _, key := range []string{optionName, optionDescription, optionFilter, optionTemplate} {
+		options[key] = strings.TrimSpace(hook.Get(key).Str)
+	}
+	for option, field := range secretFields {
+		if hook.Get(field + "_present").Bool() {
+			options[option] = present
+		}
+	}
+	for _, header := range hook.Get("custom_headers.#.key").Array() {
+		options[headerOption(header.Str)] = present
+	}
+	for _, variable := range hook.Get("url_variables.#.key").Array() {
+		options[variablePrefix+variable.Str] = present
+	}
+	live := provider.Live{ID: hook.Get("id").String(), CreatedAt: rest.Time(hook.Get("created_at")), Subscription: provider.Subscription{
+		Key: provider.WholeHook, URL: hook.Get("url").Str, Events: []string{}, Options: options,
+	}}
+	for key, value := range hook.ForEach {
+		switch name, isFlag := strings.CutSuffix(key.Str, flagSuffix); {
+		case !isFlag || value.Type != gjson.True:
+		case slices.Contains(events[s.level], name):
+			live.Events = append(live.Events, name)
+		case !slices.Contains(events[systemLevel], name):
+			// The flag of a newer GitLab cannot be declared, but a re-creation keeps it.
+			options[key.Str] = "true"
+		}
+	}
+	slices.Sort(live.Events)
+	switch hook.Get("alert_status").Str {
+	case "disabled":
+		live.Health, live.Detail = provider.Disabled, "GitLab has disabled it for good, and drops its events"
+	case "temporarily_disabled":
+		live.Health, live.Detail = provider.Disabled, "GitLab drops its events until "+text.Time(rest.Time(hook.Get("disabled_until")))
+	default:
+		if hook.Get("disabled_until").Str != "" {
+			live.Health, live.Detail = provider.Failing, "nothing has got through since GitLab last disabled it, and the next failure disables it again"
+		}
+	}
+	return live
+}
+
+// examine adds what the list leaves out: the names of headers and variables, and the log.
+func (s *source) examine(ctx context.Context, id string, declared provider.Declared) (provider.Live, error) {
+	hook, err := s.api.Get(ctx, s.hookPath(id), nil, "url")
+	if err != nil {
+		return provider.Live{}, err
+	}
+	live := s.liveOf(hook)
+	// Before 19.0 nothing says whether a token is set, and to assume that it is not would repair for ever.
+	for option, field := range secretFields {
+		if !hook.Get(field+"_present").Exists() && declared.Options[option] != "" {
+			live.Options[option] = present
+		}
+	}
+	if s.level == systemLevel {
+		return live, nil
+	}
+	logs := s.logs()
+	if live.Health == provider.Failing {
+		if live.Revivable, err = s.mayReviveLapsed(ctx, id, declared.Config.(*hookConfig)); err != nil {
+			return live, err
+		}
+	}
+	page, err := logs.FirstPage(ctx, id)
+	if err != nil {
+		return live, err
+	}
+	if s.firstPages.Store(id, page); page == nil {
+		return live, nil
+	}
+	if len(page.Entries) > 0 && page.Entries[0].HadToken && !hook.Get("token_present").Exists() {
+		live.Options[optionToken] = present
+	}
+	readLog(&live, page)
+	return live, nil
+}
+
+func readLog(live *provider.Live, page *hooklog.Page) {
+	run := 0
+	for i, entry := range page.Entries {
+		if !entry.Failed() {
+			live.LastSuccess = window.Later(live.LastSuccess, entry.Logged)
+			continue
+		}
+		live.LastFailure = window.Later(live.LastFailure, entry.Logged)
+		if run == i {
+			run++
+		}
+	}
+	if run == 0 {
+		return
+	}
+	failed := "its last delivery failed"
+	if run > 1 {
+		failed = fmt.Sprintf("its last %d deliveries failed", run)
+	}
+	failed += " (" + page.Entries[0].Outcome() + ")"
+	if live.Health == provider.Active {
+		live.Health, live.Detail = provider.Failing, failed
+	} else {
+		live.Detail = failed + "; " + live.Detail
+	}
+}

@@ -1,0 +1,95 @@
+package gitlab
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hookmedic/hookmedic/internal/budget"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
+)
+
+// serving says which declared hook a live one stands for.
+func serving(sub provider.Subscription, live provider.Live) hooklog.Hook {
+	role := roleOf(sub.Over(live.Subscription))
+	role.Events = live.Events // A search may be for only some of the declared ones.
+	return hooklog.Hook{ID: live.ID, CreatedAt: live.CreatedAt, Disabled: live.Health == provider.Disabled, Role: role}
+}
+
+func roleOf(sub provider.Subscription) hooklog.Role {
+	return hooklog.Role{URL: sub.URL, Events: sub.Events, Variant: sub.Options[optionFilter] + "\n" + sub.Options[optionTemplate]}
+}
+
+// Observe copies each hook's log, which lasts 7 days and goes when the hook does.
+func (s *source) Observe(ctx context.Context, observation provider.Observation) error {
+	if s.level == systemLevel {
+		return nil
+	}
+	logs := s.logs()
+	logs.Progress = observation.Progress
+	for _, observed := range observation.Subscriptions {
+		if observed.Live == nil {
+			continue
+		}
+		cached, checked := s.firstPages.LoadAndDelete(observed.Live.ID)
+		first, _ := cached.(*hooklog.Page)
+		if checked && first == nil {
+			continue // The instance is too old to have a log.
+		}
+		if err := logs.Copy(budget.Slowly(ctx), serving(observed.Subscription, *observed.Live), first, hooklog.Reach{}); err != nil {
+			return fmt.Errorf("copy the log of hook %s: %w", observed.Live.ID, err)
+		}
+	}
+	if now := s.host.Now(); now.Sub(s.prunedAt) > time.Hour {
+		s.prunedAt = now
+		return logs.Forget(ctx, observation.KeepSince)
+	}
+	return nil
+}
+
+// preserveLog comes before a repair that puts the log out of reach.
+func (s *source) preserveLog(ctx context.Context, repair provider.Repair) error {
+	if s.level == systemLevel {
+		return nil
+	}
+	if err := s.logs().Copy(ctx, serving(repair.Wanted, *repair.Live), nil, hooklog.Reach{Last: true}); err != nil {
+		return fmt.Errorf("copy the hook's log first: %w", err)
+	}
+	return nil
+}
+
+// Delivered implements provider.Witness.
+func (s *source) Delivered(ctx context.Context, sub provider.Declared, since time.Time) (map[string]time.Time, error) {
+	record, err := s.readRecord(ctx, sub.Subscription, sub.KnownID, since)
+	if err != nil {
+		return nil, err
+	}
+	latest := map[string]time.Time{}
+	for _, attempt := range record.Attempts {
+		if attempt.Arrived && attempt.Kind != provider.OneTime && attempt.At.After(latest[attempt.Record]) {
+			latest[attempt.Record] = attempt.At
+		}
+	}
+	return latest, nil
+}
+
+// readRecord brings the copies of a subscription's logs up to date, and returns what they say.
+func (s *source) readRecord(ctx context.Context, sub provider.Subscription, knownID string, since time.Time) (*hooklog.Record, error) {
+	if s.level == systemLevel {
+		return &hooklog.Record{}, nil
+	}
+	logs, role := s.logs(), roleOf(sub)
+	listed, err := s.listHooks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, live := range listed {
+		if live.ID == knownID || live.URL == sub.URL && role.Overlaps(roleOf(live.Subscription)) {
+			if err := logs.Copy(ctx, serving(sub, live), nil, hooklog.Reach{Since: since}); err != nil {
+				return nil, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
+			}
+		}
+	}
+	return logs.Read(ctx, role, knownID, since, eventOf)
+}

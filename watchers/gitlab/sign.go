@@ -1,0 +1,38 @@
+package gitlab
+
+import (
+	"strconv"
+
+	"github.com/google/uuid"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
+)
+
+// Sign adds everything that is secret, so that the queue holds none of it.
+func (s *source) Sign(message provider.Message, signing provider.Signing) (provider.Message, error) {
+	config, header := signing.Config.(*hookConfig), message.Header
+	for name, value := range config.Headers {
+		var err error
+		if header[name], err = value.Reveal(); err != nil {
+			return message, err
+		}
+	}
+	if signing.Key != "" {
+		header["X-Gitlab-Token"] = signing.Key
+	}
+	header["X-Gitlab-Webhook-UUID"] = uuid.NewString()
+	header["webhook-id"] = header[hooklog.KeyHeader]
+	header["webhook-timestamp"] = strconv.FormatInt(signing.Now.Unix(), 10)
+	signingToken, err := config.SigningToken.Reveal()
+	if err != nil || signingToken == "" {
+		return message, err
+	}
+	signer, err := standardwebhooks.NewWebhook(signingToken)
+	if err != nil {
+		return message, err
+	}
+	header["webhook-signature"], err = signer.Sign(header["webhook-id"], signing.Now, message.Body)
+	return message, err
+}
