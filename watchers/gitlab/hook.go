@@ -67,7 +67,6 @@ func (s *source) NewHookConfig() provider.HookConfig { return &hookConfig{source
 var (
 	placeholder = regexp.MustCompile(`\{([A-Za-z]+[0-9]*(?:[._-][A-Za-z0-9]+)*)\}`)
 	validHeader = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]*$`)
-	ownHeader   = regexp.MustCompile(`(?i)^(x-gitlab-(token|event|event-uuid|instance|webhook-uuid)|idempotency-key|webhook-(id|timestamp|signature))$`)
 	// untestable events have no test data, or no test at all.
 	untestable = []string{"deployment", "feature_flag", "confidential_note", "subgroup", "member"}
 )
@@ -173,8 +172,8 @@ func (c *hookConfig) declareSecrets(options map[string]string, token secret.Valu
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		switch {
-		case !validHeader.MatchString(name) || ownHeader.MatchString(name):
-			return refuse("custom_headers", "cannot have "+strconv.Quote(name)+": it is not a header's name, or is one that GitLab sets itself")
+		case !validHeader.MatchString(name):
+			return refuse("custom_headers", "cannot have "+strconv.Quote(name)+": it is not a header's name")
 		case !c.Headers[name].IsSet() || options[headerOption(name)] != "":
 			return refuse("custom_headers", "must have one value for "+name)
 		}

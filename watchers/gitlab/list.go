@@ -25,17 +25,29 @@ func (s *source) List(ctx context.Context, declared []provider.Declared) (provid
 		return provider.Listing{}, err
 	}
 	for i, live := range listed {
-		candidates := slices.DeleteFunc(slices.Clone(declared), func(d provider.Declared) bool { return d.KnownID != live.ID && d.URL != live.URL })
-		if len(candidates) == 0 {
+		at := claimant(declared, live)
+		if at < 0 {
 			continue
 		}
-		at := max(slices.IndexFunc(candidates, func(d provider.Declared) bool { return d.KnownID == live.ID }),
-			slices.IndexFunc(candidates, func(d provider.Declared) bool { return d.KnownID == "" && slices.Equal(d.Events, live.Events) }), 0)
-		if listed[i], err = s.examine(ctx, live.ID, candidates[at]); err != nil {
+		if listed[i], err = s.examine(ctx, live.ID, declared[at]); err != nil {
 			return provider.Listing{}, fmt.Errorf("read hook %s: %w", live.ID, err)
 		}
 	}
 	return provider.Listing{Identity: "the maintainers", Live: listed}, nil
+}
+
+// claimant returns the index of the declared hook that a live one most likely is, or -1.
+func claimant(declared []provider.Declared, live provider.Live) int {
+	for _, claims := range []func(provider.Declared) bool{
+		func(d provider.Declared) bool { return d.KnownID == live.ID },
+		func(d provider.Declared) bool { return d.URL == live.URL && slices.Equal(d.Events, live.Events) },
+		func(d provider.Declared) bool { return d.URL == live.URL },
+	} {
+		if at := slices.IndexFunc(declared, claims); at >= 0 {
+			return at
+		}
+	}
+	return -1
 }
 
 func (s *source) listHooks(ctx context.Context) (listed []provider.Live, err error) {

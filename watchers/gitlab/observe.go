@@ -7,6 +7,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/budget"
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
 
@@ -14,7 +15,8 @@ import (
 func serving(sub provider.Subscription, live provider.Live) hooklog.Hook {
 	role := roleOf(sub.Over(live.Subscription))
 	role.Events = live.Events // A search may be for only some of the declared ones.
-	return hooklog.Hook{ID: live.ID, CreatedAt: live.CreatedAt, Disabled: live.Health == provider.Disabled, Role: role}
+	disabled := live.Health == provider.Disabled
+	return hooklog.Hook{Role: role, ID: live.ID, LiveURL: live.URL, CreatedAt: live.CreatedAt, Disabled: disabled, Tripped: disabled}
 }
 
 func roleOf(sub provider.Subscription) hooklog.Role {
@@ -74,8 +76,10 @@ func (s *source) Delivered(ctx context.Context, sub provider.Declared, since tim
 	return latest, nil
 }
 
-// readRecord brings the copies of a subscription's logs up to date, and returns what they say.
+// readRecord brings the copies of a subscription's logs up to date, and returns what they say
+// from a little before since.
 func (s *source) readRecord(ctx context.Context, sub provider.Subscription, knownID string, since time.Time) (*hooklog.Record, error) {
+	since = since.Add(-history.Lead)
 	if s.level == systemLevel {
 		return &hooklog.Record{}, nil
 	}
@@ -86,7 +90,9 @@ func (s *source) readRecord(ctx context.Context, sub provider.Subscription, know
 	}
 	for _, live := range listed {
 		if live.ID == knownID || live.URL == sub.URL && role.Overlaps(roleOf(live.Subscription)) {
-			if err := logs.Copy(ctx, serving(sub, live), nil, hooklog.Reach{Since: since}); err != nil {
+			hook := serving(sub, live)
+			hook.Tripped = live.Health != provider.Active // The list alone knows of no other failures.
+			if err := logs.Copy(ctx, hook, nil, hooklog.Reach{Since: since}); err != nil {
 				return nil, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
 			}
 		}

@@ -79,7 +79,7 @@ func (r *recovery) run(ctx context.Context) (err error) {
 		return nil
 	}
 	r.sink.Progress("reading the delivery log", 0, 0)
-	if r.record, err = r.readRecord(ctx, r.Subscription, r.KnownID, r.Window.Since.Add(-history.Lead)); err != nil {
+	if r.record, err = r.readRecord(ctx, r.Subscription, r.KnownID, r.Window.Since); err != nil {
 		return err
 	}
 	r.rebuilds = r.Silent || r.Typed || r.record.MayHaveDropped(r.Window)
@@ -222,7 +222,8 @@ func (r *recovery) choose(all []occurrence) (chosen []candidate) {
 		if !ok {
 			continue
 		}
-		if event.Want, event.At, event.Kind, event.Version = r.index, o.at(), mark.Kind, mark.Version; mark.Switch && switched[mark.Record].After(event.At) {
+		event.Want, event.At, event.Kind, event.Version = r.index, o.at(), mark.Kind, mark.Version
+		if mark.Switch && switched[mark.Record].After(event.At) {
 			event.Doubt = "the receiver has since been told that it was closed, reopened or merged"
 		}
 		// What a template has rendered names no record, so its kind of event keeps the order.
@@ -255,9 +256,8 @@ func (r *recovery) judge(o occurrence) (event provider.Event, mark history.Mark,
 		return event, mark, false
 	}
 	event, mark = provider.Event{ID: attempt.Name(), Name: attempt.Event, Fidelity: provider.Rebuilt, Verdict: provider.Missed}, attempt.Mark
-	event.OriginalID = attempt.Key != ""
-	if attempt.Arrived {
-		event.Verdict = provider.Received
+	if event.OriginalID, event.Doubt = attempt.Key != "", attempt.Doubt; attempt.Arrived {
+		event.Verdict, event.Doubt = provider.Received, ""
 	}
 	if attempt.Undated && h == nil {
 		event.Earliest = attempt.Started

@@ -1,6 +1,8 @@
 package gitlab
 
 import (
+	"net/http"
+	"regexp"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -10,12 +12,18 @@ import (
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
 
+// ownHeader matches the names for which GitLab ignores a custom value.
+var ownHeader = regexp.MustCompile(`(?i)^(content-type|user-agent|x-gitlab-(event|event-uuid|instance|webhook-uuid)|idempotency-key|webhook-(id|timestamp))$`)
+
 // Sign adds everything that is secret, so that the queue holds none of it.
 func (s *source) Sign(message provider.Message, signing provider.Signing) (provider.Message, error) {
 	config, header := signing.Config.(*hookConfig), message.Header
 	for name, value := range config.Headers {
+		if ownHeader.MatchString(name) {
+			continue
+		}
 		var err error
-		if header[name], err = value.Reveal(); err != nil {
+		if header[http.CanonicalHeaderKey(name)], err = value.Reveal(); err != nil {
 			return message, err
 		}
 	}

@@ -149,7 +149,7 @@ func (p *Project) url(tail string) string { return webURL + "/" + p.Path + tail 
 func (p *Project) view() object {
 	view := object{
 		"id": p.ID, "name": path.Base(p.Path), "name_with_namespace": strings.ReplaceAll(p.Path, "/", " / "), "path_with_namespace": p.Path,
-		"description": "An example", "web_url": p.url(""), "avatar_url": nil, "visibility": "private", "default_branch": "main", "ci_config_path": "",
+		"description": "An example", "web_url": p.url(""), "avatar_url": p.url("/avatar.png"), "visibility": "private", "default_branch": "main", "ci_config_path": "",
 		"ssh_url_to_repo": "git@gitlab.example.com:" + p.Path + ".git", "http_url_to_repo": p.url(".git"), "archived": p.Archived,
 		"namespace": object{"name": path.Base(path.Dir(p.Path)), "full_path": path.Dir(p.Path)}, "marked_for_deletion_on": nil,
 	}

@@ -23,6 +23,13 @@ func (g *Instance) routeProjects(locked route) {
 	}
 	get("", func(p *Project, _ call) answer { return ok(p.view()) })
 	get("/events", (*Project).listEvents)
+	get("/snippets/{snippet}", func(p *Project, c call) answer {
+		at := apiTime(g.now())
+		return ok(object{
+			"id": c.number("snippet", 1), "title": "A snippet", "file_name": "example.sh", "project_id": p.ID, "visibility": "private",
+			"author": user(), "created_at": at, "updated_at": at, "web_url": p.url("/-/snippets/" + c.PathValue("snippet")),
+		})
+	})
 	routeRepository(get)
 	routeIssuables(get)
 	routeRuns(get)
@@ -56,10 +63,15 @@ func routeRepository(get projectRoute) {
 	}
 	get("/repository/commits/{sha}", onCommit("sha", func(p *Project, _ call, commit int) answer { return ok(p.commitView(commit)) }))
 	get("/repository/commits/{sha}/diff", onCommit("sha", func(_ *Project, _ call, commit int) answer { return ok(diffs(commit)) }))
-	get("/repository/commits", onCommit("ref_name", func(p *Project, c call, head int) answer {
-		commits := p.ancestry(head, 0, 1000)
+	get("/repository/commits", func(p *Project, c call) answer {
+		revisions := strings.Split(sha(0)+".."+c.FormValue("ref_name"), "..")
+		from, _ := p.commitOf(revisions[len(revisions)-2])
+		var commits []int
+		if head, found := p.commitOf(revisions[len(revisions)-1]); found {
+			commits = p.ancestry(head, from, 1000)
+		}
 		return pageOf(c, len(commits), func(i int) object { return p.commitView(commits[i]) })
-	}))
+	})
 	get("/repository/compare", onCommit("to", func(p *Project, c call, to int) answer {
 		from, _ := p.commitOf(c.FormValue("from"))
 		commits := p.ancestry(to, from, 10_000)

@@ -11,6 +11,7 @@ const (
 	Issue        = "Issue"
 	MergeRequest = "MergeRequest"
 	Commit       = "Commit"
+	Snippet      = "Snippet"
 )
 
 var lists = map[string]string{Issue: "issues", MergeRequest: "merge_requests"}
@@ -118,7 +119,7 @@ func (p *Project) Do(kind string, iid int, action string) {
 	})
 }
 
-// Comment comments on an Issue, a MergeRequest or, whatever iid is, the Commit at the head of main.
+// Comment comments on an Issue, a MergeRequest, any Snippet or, whatever iid is, the Commit at the head of main.
 // It returns the note's id.
 func (p *Project) Comment(kind string, iid int, internal bool) (id int) {
 	p.g.change(func() {
@@ -126,9 +127,12 @@ func (p *Project) Comment(kind string, iid int, internal bool) (id int) {
 		at := apiTime(p.g.now())
 		note := object{"id": id, "body": "A comment", "author": user(), "created_at": at, "updated_at": at, "system": false, "noteable_type": kind, "internal": internal}
 		body := object{"object_kind": "note", "object_attributes": object{"id": id, "noteable_type": kind, "action": "create"}}
-		if kind == Commit {
+		switch kind {
+		case Commit:
 			note["commit_id"] = sha(p.refs["refs/heads/main"])
-		} else {
+		case Snippet:
+			note["noteable_id"] = iid
+		default:
 			parent := p.issuables[lists[kind]][iid-1]
 			// A comment touches its parent, and fires no hook for that.
 			parent.updated, internal = p.g.now(), internal || parent.confidential

@@ -182,14 +182,18 @@ func (p *project) findNotes(ctx context.Context) error {
 		if !note.Get("id").Exists() || note.Get("system").Bool() {
 			return nil
 		}
-		confidential := note.Get("confidential").Bool() || note.Get("internal").Bool()
-		if parentType == "Issue" && !confidential {
+		confidential, lost := note.Get("confidential").Bool() || note.Get("internal").Bool(), ""
+		switch {
+		case !slices.Contains([]string{"Issue", "MergeRequest", "Commit", "Snippet"}, parentType):
+			lost = "comments on designs, alerts and wiki pages"
+		case parentType == "Issue" && !confidential:
 			issue, err := p.optional(ctx, "issues/"+url.PathEscape(parentIID), "iid")
 			if err != nil {
 				return err
 			}
-			// What cannot be shown to be public is not.
-			confidential = !issue.Exists() || issue.Get("confidential").Bool()
+			if confidential = issue.Get("confidential").Bool(); !issue.Exists() {
+				confidential, lost = !p.wants("note"), "comments on issues that cannot be read"
+			}
 		}
 		raw, name := text(note, "@this"), "note"
 		if confidential {
@@ -199,8 +203,8 @@ func (p *project) findNotes(ctx context.Context) error {
 			Mark: noteMark(p.id, parentType, parentIID, note.Get("id").String()), Event: name, At: cmp.Or(rest.Time(note.Get("created_at")), at),
 			Build: func(ctx context.Context) (Built, error) { return p.buildNote(ctx, gjson.Parse(raw), name) },
 		}
-		if !slices.Contains([]string{"Issue", "MergeRequest", "Commit", "Snippet"}, parentType) {
-			h.Build, h.Hides = nil, "comments on designs, alerts and wiki pages"
+		if h.Hides = lost; lost != "" {
+			h.Build = nil
 		}
 		p.add(h)
 		return nil

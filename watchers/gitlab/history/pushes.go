@@ -48,7 +48,8 @@ func (p *project) buildPush(ctx context.Context, push payload.Push) (built Built
 	default:
 		contents, err = p.pushed(ctx, push)
 	}
-	if rest.Absent(err) {
+	// A list of commits that are gone is empty rather than refused.
+	if rest.Absent(err) || err == nil && push.After != "" && push.Count > 0 && len(contents.Commits) == 0 {
 		built.Doubt, contents = "its commits can no longer be read, so the body lists none", payload.Contents{}
 	} else if err != nil {
 		return built, err
@@ -75,26 +76,30 @@ func (p *project) tagged(ctx context.Context, push payload.Push) (contents paylo
 }
 
 func (p *project) pushed(ctx context.Context, push payload.Push) (contents payload.Contents, err error) {
-	var commits []gjson.Result
-	switch {
-	case push.Count == 0:
-	case push.Before == "":
-		if commits, _, err = p.API.Page(ctx, p.path("repository/commits"), url.Values{"ref_name": {push.After}}, 1, min(push.Count, maxCommits)); err != nil {
-			return contents, err
-		}
-		slices.Reverse(commits)
-	default:
+	if push.Count == 0 {
+		return contents, nil
+	}
+	revisions := push.After
+	if push.Before != "" {
+		revisions = push.Before + ".." + push.After
+	}
+	// A comparison has the diffs of the whole range. That saves a request for one commit, and is
+	// of no use, and perhaps too large to get, for more.
+	if push.Before != "" && push.Count == 1 {
 		compared, err := p.API.Get(ctx, p.path("repository/compare"), url.Values{"from": {push.Before}, "to": {push.After}}, "commits")
 		if err != nil {
 			return contents, err
 		}
-		commits = compared.Get("commits").Array()
-		// The diffs are those of the whole range, which for most pushes is one commit.
-		if len(commits) == 1 && !compared.Get("compare_timeout").Bool() {
+		if commits := compared.Get("commits").Array(); len(commits) == 1 && !compared.Get("compare_timeout").Bool() {
 			return payload.Contents{Commits: []payload.Changes{{Commit: commits[0], Diffs: compared.Get("diffs").Array()}}}, nil
 		}
 	}
-	contents.Commits, err = p.withChanges(ctx, commits[max(len(commits)-maxCommits, 0):])
+	commits, _, err := p.API.Page(ctx, p.path("repository/commits"), url.Values{"ref_name": {revisions}}, 1, min(push.Count, maxCommits))
+	if err != nil {
+		return contents, err
+	}
+	slices.Reverse(commits)
+	contents.Commits, err = p.withChanges(ctx, commits)
 	return contents, err
 }
 

@@ -45,26 +45,33 @@ func (r Role) Overlaps(other Role) bool {
 // Hook is a live hook in a declared one's role.
 type Hook struct {
 	Role
-	ID        string
+	ID string
+	// LiveURL is not the role's if someone has diverted the hook.
+	LiveURL   string
 	CreatedAt time.Time
 	Disabled  bool
+	// Tripped is set if GitLab has disabled it since its last success, if only for a while.
+	Tripped bool
 }
 
 // state describes the copy of one hook's log. Together the states are the index by URL.
 type state struct {
 	ID        string    `json:"id"`
 	CreatedAt time.Time `json:"created_at"`
-	// URLs has a digest of each URL that was ever declared for it. Variant is a digest too.
-	URLs    []string `json:"urls"`
-	Events  []string `json:"events"`
-	Variant string   `json:"variant"`
+	// URLs has a digest of each URL that was ever declared for it, and SeenURLs of each that it was
+	// listed with. Variant is a digest too.
+	URLs     []string `json:"urls"`
+	SeenURLs []string `json:"seen_urls"`
+	Events   []string `json:"events"`
+	Variant  string   `json:"variant"`
 	// The copy has every entry from From to Through. Whole is set if GitLab has none before that.
 	From    time.Time `json:"from"`
 	Through time.Time `json:"through"`
 	Whole   bool      `json:"whole"`
 	TopID   int64     `json:"top_id"`
 	// DeadAt is the last moment at which it is known to have had nothing on its way.
-	DeadAt time.Time `json:"dead_at"`
+	DeadAt    time.Time `json:"dead_at"`
+	TrippedAt time.Time `json:"tripped_at"`
 }
 
 func (l Logs) state(ctx context.Context, hookID string) (*state, error) {
@@ -139,16 +146,21 @@ func (l Logs) Copy(ctx context.Context, hook Hook, first *Page, reach Reach) (er
 		if hook.Disabled {
 			copied.DeadAt = window.Later(copied.DeadAt, first.readAt)
 		}
+		if hook.Tripped {
+			copied.TrippedAt = window.Later(copied.TrippedAt, first.readAt)
+		}
 		return save(ctx, editor, map[string]any{statePrefix + hook.ID: copied})
 	})
 }
 
 // adopt reports whether the role is new to the state.
 func (s *state) adopt(hook Hook) bool {
-	address, variant := digestURL(hook.URL), digest(hook.Variant)
+	variant := digest(hook.Variant)
 	changed := s.Variant != variant || !slices.Equal(s.Events, hook.Events)
-	if !slices.Contains(s.URLs, address) {
-		s.URLs, changed = append(s.URLs, address), true
+	for known, address := range map[*[]string]string{&s.URLs: digestURL(hook.URL), &s.SeenURLs: digestURL(hook.LiveURL)} {
+		if !slices.Contains(*known, address) {
+			*known, changed = append(*known, address), true
+		}
 	}
 	s.CreatedAt, s.Events, s.Variant = hook.CreatedAt, hook.Events, variant
 	return changed
@@ -160,16 +172,16 @@ func (l Logs) idle(ctx context.Context, hook Hook, first *Page) (bool, error) {
 	if err != nil || copied.adopt(hook) || hook.Disabled || first.readAt.Sub(copied.Through) > quietSpacing {
 		return false, err
 	}
-	fresh, err := l.fresh(ctx, hook.ID, first)
+	fresh, err := l.fresh(ctx, copied, first)
 	return len(fresh) == 0, err
 }
 
 // fresh returns the entries that the copy lacks. Ids alone cannot tell, as entries are written out of order.
-func (l Logs) fresh(ctx context.Context, hookID string, page *Page) (map[string]Entry, error) {
+func (l Logs) fresh(ctx context.Context, copied *state, page *Page) (map[string]Entry, error) {
 	entries := map[string]Entry{}
 	for _, entry := range page.Entries {
-		if !entry.Logged.IsZero() {
-			entries[rowPrefix+entry.tail(hookID)] = entry
+		if !entry.Undated || entry.ID > copied.TopID {
+			entries[rowPrefix+entry.tail(copied.ID)] = entry
 		}
 	}
 	stored, err := l.Memory.Get(ctx, slices.Collect(maps.Keys(entries))...)
@@ -197,7 +209,8 @@ func (l Logs) follow(ctx context.Context, editor provider.Editor, copied *state,
 			if firstSight || !oldest.Undated && oldest.Logged.Before(copied.From) {
 				copied.From = oldest.Logged
 			}
-			asked := !reach.Since.IsZero() && copied.From.After(reach.Since)
+			// An undated log is read whole at first sight, as its past cannot be placed later.
+			asked := !reach.Since.IsZero() && copied.From.After(reach.Since) || firstSight && oldest.Undated
 			spare := reach.Last || firstSight && slices.ContainsFunc(page.Entries, Entry.Failed)
 			if copied.Whole || !asked && (!spare || number >= spareDepth) {
 				return nil
@@ -218,7 +231,7 @@ func (l Logs) follow(ctx context.Context, editor provider.Editor, copied *state,
 }
 
 func (l Logs) store(ctx context.Context, editor provider.Editor, copied *state, page *Page) error {
-	fresh, err := l.fresh(ctx, copied.ID, page)
+	fresh, err := l.fresh(ctx, copied, page)
 	if err != nil {
 		return err
 	}
@@ -255,9 +268,6 @@ func (l Logs) Forget(ctx context.Context, before time.Time) error {
 		return err
 	}
 	for _, listed := range states {
-		if !listed.From.Before(before) {
-			continue
-		}
 		if err := l.Memory.Edit(ctx, statePrefix+listed.ID, func(ctx context.Context, editor provider.Editor) error {
 			return l.forgetHook(ctx, editor, listed.ID, before)
 		}); err != nil {
@@ -273,9 +283,11 @@ func (l Logs) forgetHook(ctx context.Context, editor provider.Editor, hookID str
 		return err
 	}
 	// The state goes first, so that a crash cannot leave it vouching for rows that are gone.
-	copied.From, copied.Whole = before, false
-	if err := save(ctx, editor, map[string]any{statePrefix + hookID: copied}); err != nil {
-		return err
+	if copied.From.Before(before) {
+		copied.From, copied.Whole = before, false
+		if err := save(ctx, editor, map[string]any{statePrefix + hookID: copied}); err != nil {
+			return err
+		}
 	}
 	for _, prefix := range []string{rowPrefix, requestPrefix} {
 		if err := editor.Forget(ctx, prefix+hookID+"/", prefix+hookID+"/"+timeKey(before)); err != nil {

@@ -33,7 +33,9 @@ type Attempt struct {
 	Arrived    bool
 	// Kept is set if one of them did not arrive, so that the copy has the request.
 	Kept bool
-	tail string
+	// Doubt says why it may not have been missed in the way that the log suggests.
+	Doubt string
+	tail  string
 }
 
 // Name is unique to the attempt. Before 17.4 there was no key, and a resend cannot be recognised.
@@ -47,7 +49,7 @@ type Record struct {
 	TopID    int64
 
 	copies []*state
-	// runs are the spans from a fourth failure in a row to the next success.
+	// runs are the spans of failures in a row that were enough to disable the hook.
 	runs []window.Window
 }
 
@@ -109,38 +111,51 @@ func (r *reader) read(ctx context.Context, copied *state, tests []Test, since ti
 			copied.DeadAt = window.Later(copied.DeadAt, test.At)
 		}
 	}
-	run := 0
-	count := func(entry Entry) error {
-		if !entry.Failed() {
-			if run >= disablingRun {
-				record.runs[len(record.runs)-1].Until = entry.Logged
-			}
-			run = 0
-		} else if run++; run == disablingRun {
-			record.runs = append(record.runs, window.Window{Since: entry.Started})
-		}
-		return nil
-	}
-	first := true
+	run, first := failureRun{tripped: copied.TrippedAt}, true
 	err := r.rows(ctx, copied.ID, timeKey(since), afterAll, func(entry Entry) error {
 		// At a quiet project a run can take weeks, so it may have begun long before.
 		if first && entry.Failed() {
-			if err := r.rows(ctx, copied.ID, "", timeKey(since), count); err != nil {
+			if err := r.rows(ctx, copied.ID, "", timeKey(since), run.count); err != nil {
 				return err
 			}
 		}
 		first = false
-		if at := slices.IndexFunc(tests, func(test Test) bool { return test.made(entry, r.eventOf) }); at >= 0 {
-			tests = slices.Delete(tests, at, at+1)
-		} else {
+		// A test that was noted and never sent goes with the next, or it would swallow a real event.
+		before := len(tests)
+		if tests = slices.DeleteFunc(tests, func(test Test) bool { return test.made(entry, r.eventOf) }); len(tests) == before {
 			r.add(copied, entry)
 		}
-		return count(entry)
+		return run.count(entry)
 	})
-	if run >= disablingRun {
-		record.runs[len(record.runs)-1].Until = copied.Through
-	}
+	run.end(copied.Through)
+	record.runs = append(record.runs, run.disabling...)
 	return err
+}
+
+// failureRun follows a log's failures in a row.
+type failureRun struct {
+	// tripped is when GitLab last said that it had counted enough, which the log may no longer show.
+	tripped time.Time
+
+	length             int
+	since, lastSuccess time.Time
+	disabling          []window.Window
+}
+
+func (f *failureRun) count(entry Entry) error {
+	if !entry.Failed() {
+		f.end(entry.Logged)
+		f.length, f.lastSuccess = 0, entry.Logged
+	} else if f.length++; f.length == 1 {
+		f.since = entry.Started
+	}
+	return nil
+}
+
+func (f *failureRun) end(at time.Time) {
+	if f.length >= disablingRun || f.length > 0 && f.tripped.After(f.lastSuccess) && !f.tripped.After(at) {
+		f.disabling = append(f.disabling, window.Window{Since: f.since, Until: at})
+	}
 }
 
 // made reports whether entry can be the test's. The first that can is: a disabled hook sends nothing else.
@@ -158,6 +173,12 @@ func (r *reader) add(copied *state, entry Entry) {
 		r.byName[entry.Name()], r.record.Attempts = attempt, append(r.record.Attempts, attempt)
 	}
 	attempt.LastLogged = entry.Logged
+	switch {
+	case !entry.Failed() && !slices.Contains(copied.SeenURLs, entry.URL) && !copied.arrived(entry):
+		attempt.Doubt = "GitLab delivered it to a URL that no check has seen the hook at"
+	case entry.Logged.Sub(entry.Started) >= retention:
+		attempt.Doubt = "it is from before the first check, and this GitLab's log does not say when"
+	}
 	if copied.arrived(entry) {
 		attempt.Arrived = true
 	} else if !attempt.Kept {
