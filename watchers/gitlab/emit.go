@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -24,14 +25,21 @@ const (
 	batchTime   = 5 * time.Second
 )
 
-func (r *recovery) emit(ctx context.Context, all []candidate) error {
-	for done := 0; done < len(all); {
-		r.sink.Progress("recovering events", int64(done), int64(len(all)))
-		taken, err := r.commit(ctx, all[done:min(done+batchEvents, len(all))])
+func (r *recovery) emit(ctx context.Context, all []occurrence) error {
+	r.switched = switches(all)
+	var waiting []candidate
+	for done := 0; done < len(all) || len(waiting) > 0; {
+		r.sink.Progress("recovering events", int64(done-len(waiting)), int64(len(all)))
+		for ; done < len(all) && len(waiting) < batchEvents; done++ {
+			if c, ok := r.judge(all[done]); ok {
+				waiting = append(waiting, c)
+			}
+		}
+		taken, err := r.commit(ctx, waiting)
 		if err != nil {
 			return err
 		}
-		done += taken
+		waiting = slices.Delete(waiting, 0, taken)
 	}
 	return nil
 }
@@ -76,12 +84,12 @@ func (r *recovery) commit(ctx context.Context, candidates []candidate) (taken in
 // build gives a candidate its message: the one that GitLab sent if the copy has it, or else a new one.
 func (r *recovery) build(ctx context.Context, c *candidate) (err error) {
 	c.Message.Header = map[string]string{}
-	if c.attempt != nil && c.attempt.Kept {
+	if c.attempt != nil && c.attempt.Kept() {
 		if c.Message, err = r.logs().Request(ctx, c.attempt); err != nil {
 			return err
 		}
-	} else if c.attempt != nil {
-		c.Message.Header[hooklog.KeyHeader] = c.attempt.Key
+	} else if c.attempt != nil && c.attempt.HasKey {
+		c.Message.Header[hooklog.KeyHeader] = c.attempt.Name
 	}
 	header := c.Message.Header
 	if c.Fidelity == provider.Rebuilt {

@@ -44,11 +44,17 @@ func parseEvent(typed string, at level) (string, error) {
 	return "", fmt.Errorf("%q is not an event of %s hooks%s", text.Cut(typed, 40), strings.TrimSuffix(string(at), "s"), hint)
 }
 
+// triggers has the log's name for each event.
+var triggers = func() map[string]string {
+	names := map[string]string{}
+	for _, name := range events[groupLevel] {
+		names[strings.TrimSuffix(name, "s")+"_hooks"] = name
+	}
+	return names
+}()
+
 // eventOf returns the event that a log's trigger stands for, or "" for one that we do not know.
-func eventOf(trigger string) string {
-	name, _ := parseEvent(trigger, groupLevel)
-	return name
-}
+func eventOf(trigger string) string { return triggers[trigger] }
 
 // eventHeader returns the X-Gitlab-Event of an event.
 func eventHeader(name string, at level) string {

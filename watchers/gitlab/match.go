@@ -25,7 +25,7 @@ func (o occurrence) at() time.Time {
 	if o.happening != nil {
 		return o.happening.At
 	}
-	return o.attempt.At
+	return o.attempt.At()
 }
 
 // match pairs attempts, oldest first, with happenings, so that no event is both replayed and
@@ -44,8 +44,11 @@ func match(attempts []*hooklog.Attempt, happenings []*history.Happening) []occur
 		return !h.Version.IsZero() && (!logged.Before(h.Version.Truncate(time.Millisecond)) || logged.Equal(h.Version.Truncate(time.Second)))
 	})
 	bySubject, byEvent := map[string][]*history.Happening{}, map[string][]*history.Happening{}
+	for _, attempt := range attempts {
+		bySubject[attempt.Subject] = nil
+	}
 	for _, h := range happenings {
-		if h.Version.IsZero() {
+		if _, logged := bySubject[h.Subject]; logged && h.Version.IsZero() {
 			bySubject[h.Subject] = append(bySubject[h.Subject], h)
 		}
 		byEvent[h.Event] = append(byEvent[h.Event], h)
@@ -78,14 +81,14 @@ func match(attempts []*hooklog.Attempt, happenings []*history.Happening) []occur
 
 // takeCause takes the latest free happening from before the attempt, or failing that one from just after.
 func takeCause(sorted []*history.Happening, attempt *hooklog.Attempt, reach time.Duration, taken map[*history.Happening]bool) *history.Happening {
-	after, _ := slices.BinarySearchFunc(sorted, attempt.At.Add(time.Millisecond), func(h *history.Happening, t time.Time) int { return h.At.Compare(t) })
+	after, _ := slices.BinarySearchFunc(sorted, attempt.At().Add(time.Millisecond), func(h *history.Happening, t time.Time) int { return h.At.Compare(t) })
 	for i := after - 1; i >= 0 && attempt.Started.Sub(sorted[i].At) <= reach; i-- {
 		if !taken[sorted[i]] {
 			taken[sorted[i]] = true
 			return sorted[i]
 		}
 	}
-	for i := after; i < len(sorted) && sorted[i].At.Sub(attempt.At) <= recordLag; i++ {
+	for i := after; i < len(sorted) && sorted[i].At.Sub(attempt.At()) <= recordLag; i++ {
 		if !taken[sorted[i]] {
 			taken[sorted[i]] = true
 			return sorted[i]

@@ -61,41 +61,33 @@ func (s *source) preserveLog(ctx context.Context, repair provider.Repair) error 
 	return nil
 }
 
-// Delivered implements provider.Witness.
 func (s *source) Delivered(ctx context.Context, sub provider.Declared, since time.Time) (map[string]time.Time, error) {
-	record, err := s.readRecord(ctx, sub.Subscription, sub.KnownID, since)
+	query, err := s.catchUp(ctx, sub.Subscription, sub.KnownID, since)
 	if err != nil {
 		return nil, err
 	}
-	latest := map[string]time.Time{}
-	for _, attempt := range record.Attempts {
-		if attempt.Arrived && attempt.Kind != provider.OneTime && attempt.At.After(latest[attempt.Record]) {
-			latest[attempt.Record] = attempt.At
-		}
-	}
-	return latest, nil
+	return s.logs().Delivered(ctx, query)
 }
 
-// readRecord brings the copies of a subscription's logs up to date, and returns what they say
-// from a little before since.
-func (s *source) readRecord(ctx context.Context, sub provider.Subscription, knownID string, since time.Time) (*hooklog.Record, error) {
-	since = since.Add(-history.Lead)
+// catchUp brings the copies of a subscription's logs up to date from a little before since, and
+// returns the query that reads them.
+func (s *source) catchUp(ctx context.Context, sub provider.Subscription, knownID string, since time.Time) (hooklog.Query, error) {
+	query := hooklog.Query{Role: roleOf(sub), KnownID: knownID, Since: since.Add(-history.Lead), EventOf: eventOf}
 	if s.level == systemLevel {
-		return &hooklog.Record{}, nil
+		return query, nil
 	}
-	logs, role := s.logs(), roleOf(sub)
 	listed, err := s.listHooks(ctx)
 	if err != nil {
-		return nil, err
+		return query, err
 	}
 	for _, live := range listed {
-		if live.ID == knownID || live.URL == sub.URL && role.Overlaps(roleOf(live.Subscription)) {
+		if live.ID == knownID || live.URL == sub.URL && query.Overlaps(roleOf(live.Subscription)) {
 			hook := serving(sub, live)
 			hook.Tripped = live.Health != provider.Active // The list alone knows of no other failures.
-			if err := logs.Copy(ctx, hook, nil, hooklog.Reach{Since: since}); err != nil {
-				return nil, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
+			if err := s.logs().Copy(ctx, hook, nil, hooklog.Reach{Since: query.Since}); err != nil {
+				return query, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
 			}
 		}
 	}
-	return logs.Read(ctx, role, knownID, since, eventOf)
+	return query, nil
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/text"
-	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
@@ -60,7 +59,9 @@ type recovery struct {
 	branches *regexp.Regexp
 	// version and instanceURL are read only if bodies may be built. The latter is not api_url behind a proxy.
 	version, instanceURL string
-	losses               []provider.Loss
+	// switched has the last close, reopen or merge of each record that the receiver has had.
+	switched map[string]time.Time
+	losses   []provider.Loss
 }
 
 func (r *recovery) lose(what, why string) {
@@ -79,7 +80,11 @@ func (r *recovery) run(ctx context.Context) (err error) {
 		return nil
 	}
 	r.sink.Progress("reading the delivery log", 0, 0)
-	if r.record, err = r.readRecord(ctx, r.Subscription, r.KnownID, r.Window.Since); err != nil {
+	query, err := r.catchUp(ctx, r.Subscription, r.KnownID, r.Window.Since)
+	if err != nil {
+		return err
+	}
+	if r.record, err = r.logs().Read(ctx, query); err != nil {
 		return err
 	}
 	r.rebuilds = r.Silent || r.Typed || r.record.MayHaveDropped(r.Window)
@@ -93,7 +98,7 @@ func (r *recovery) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return r.emit(ctx, r.choose(match(r.record.Attempts, happenings)))
+	return r.emit(ctx, match(r.record.Attempts, happenings))
 }
 
 func (r *recovery) templated() bool { return r.Subscription.Options[optionTemplate] != "" }
@@ -129,7 +134,7 @@ func (r *recovery) eventsToFind() []string {
 		claimed[claim.Subject] = true
 	}
 	for _, attempt := range r.record.Attempts {
-		if attempt.Kept && r.covers(attempt) && (attempt.Blank || claimed[attempt.Subject]) {
+		if attempt.Kept() && r.covers(attempt) && (attempt.Blank || claimed[attempt.Subject]) {
 			needed[attempt.Event] = true
 		}
 	}
@@ -138,7 +143,7 @@ func (r *recovery) eventsToFind() []string {
 
 // covers reports whether an attempt was under way at some time in the window.
 func (r *recovery) covers(attempt *hooklog.Attempt) bool {
-	return r.Window.EndsAfter(attempt.Started) && !attempt.LastLogged.Before(r.Window.Since)
+	return r.Window.EndsAfter(attempt.Started) && !attempt.Logged.Before(r.Window.Since)
 }
 
 func (r *recovery) find(ctx context.Context, events []string) ([]*history.Happening, error) {
@@ -201,83 +206,4 @@ func (r *recovery) eachCovered(ctx context.Context, visit func(gjson.Result) err
 		}
 	}
 	return nil
-}
-
-// candidate is an event without its message.
-type candidate struct {
-	occurrence
-	provider.Event
-}
-
-// choose keeps the events of the window, and judges each by the log.
-func (r *recovery) choose(all []occurrence) (chosen []candidate) {
-	switched := map[string]time.Time{}
-	for _, o := range all {
-		if o.attempt != nil && o.attempt.Arrived && o.attempt.Switch {
-			switched[o.attempt.Record] = window.Later(switched[o.attempt.Record], o.at())
-		}
-	}
-	for _, o := range all {
-		event, mark, ok := r.judge(o)
-		if !ok {
-			continue
-		}
-		event.Want, event.At, event.Kind, event.Version = r.index, o.at(), mark.Kind, mark.Version
-		if mark.Switch && switched[mark.Record].After(event.At) {
-			event.Doubt = "the receiver has since been told that it was closed, reopened or merged"
-		}
-		// What a template has rendered names no record, so its kind of event keeps the order.
-		event.Record = cmp.Or(mark.Record, event.Name)
-		chosen = append(chosen, candidate{o, event})
-	}
-	return chosen
-}
-
-func (r *recovery) judge(o occurrence) (event provider.Event, mark history.Mark, ok bool) {
-	attempt, h := o.attempt, o.happening
-	if attempt == nil {
-		if !r.rebuilds || !h.Within(r.Window) {
-			return event, mark, false
-		}
-		if h.Hides != "" {
-			r.lose(h.Hides, "GitLab logged no attempt at them, and its API does not show enough to rebuild them")
-		}
-		event = provider.Event{ID: h.ID(), Name: h.Event, Fidelity: provider.Rebuilt, Doubt: h.Doubt}
-		if r.record.Complete(h.At) {
-			event.Verdict = provider.Missed
-		}
-		return event, h.Mark, h.Build != nil
-	}
-	// An attempt at an event that the hook does not subscribe to is somebody's test.
-	if !slices.Contains(r.Subscription.Events, attempt.Event) || !r.covers(attempt) && (h == nil || !r.Window.Contains(h.At)) {
-		return event, mark, false
-	}
-	if attempt.Branch() != "" && !r.branches.MatchString(attempt.Branch()) {
-		return event, mark, false
-	}
-	event, mark = provider.Event{ID: attempt.Name(), Name: attempt.Event, Fidelity: provider.Rebuilt, Verdict: provider.Missed}, attempt.Mark
-	if event.OriginalID, event.Doubt = attempt.Key != "", attempt.Doubt; attempt.Arrived {
-		event.Verdict, event.Doubt = provider.Received, ""
-	}
-	if attempt.Undated && h == nil {
-		event.Earliest = attempt.Started
-	}
-	if h != nil {
-		if claim, claimed := r.record.Claims[h.ID()]; claimed && attempt.ID > claim.After {
-			event.ID = claim.ID
-		}
-		if attempt.Blank {
-			mark = h.Mark
-		}
-	}
-	switch {
-	case attempt.Kept && !attempt.Blank:
-		event.Fidelity = provider.Exact
-	case h == nil || h.Build == nil:
-		if !attempt.Arrived {
-			r.lose("failed "+attempt.Event+" events whose bodies the log lacks", "they were too large to log or their template failed, and could not be rebuilt")
-		}
-		return event, mark, false
-	}
-	return event, mark, true
 }

@@ -2,6 +2,7 @@ package gitlab_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"reflect"
 	"slices"
@@ -264,4 +265,29 @@ func TestFamilyMemberIsRepairedAndRecovered(t *testing.T) {
 	w.project.Push("main", 1)
 	w.mend()
 	w.wantRecovered("push main")
+}
+
+func TestLogPageThatIsTooLargeIsReadEntryByEntry(t *testing.T) {
+	w := setup(t, setting{})
+	w.project.Push("live", 1)
+	w.failing(func() { w.project.Push("failed", 1) })
+	w.proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, api http.Handler) {
+		if r.FormValue("per_page") == "20" {
+			_, _ = rw.Write(make([]byte, 33<<20))
+			return
+		}
+		api.ServeHTTP(rw, r)
+	})
+	found := w.wantState("failing")
+	enginetest.Equal(t, "saw the earlier success", found.Live.LastSuccess.IsZero(), false)
+}
+
+func TestSigningTokenThatGitLabIgnoresIsReported(t *testing.T) {
+	w := build(t, setting{keys: fmt.Sprintf("signing_token: %q", fake.SigningToken)})
+	w.proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, api http.Handler) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), "signing_token", "unknown_field", 1)))
+		api.ServeHTTP(rw, r)
+	})
+	enginetest.Contains(t, w.Repair().Error, "ignores signing tokens")
 }

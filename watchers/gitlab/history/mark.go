@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/tidwall/gjson"
 
@@ -33,7 +34,18 @@ const (
 
 func mark(kind provider.Kind, project int64, sort, name string, what ...string) Mark {
 	record := fmt.Sprintf("%d/%s/%s", project, sort, name)
-	return Mark{Subject: strings.Join(append([]string{record}, what...), " "), Record: record, Kind: kind}
+	subject := strings.Join(append([]string{record}, what...), " ")
+	return Mark{Subject: subject, Record: subject[:len(record)], Kind: kind}
+}
+
+// Clone returns a mark that keeps nothing larger in memory, such as the row that it was read from.
+func (m Mark) Clone() Mark {
+	if m.Subject, m.Kind = strings.Clone(m.Subject), unique.Make(m.Kind).Value(); m.Subject != "" {
+		m.Record = m.Subject[:len(m.Record)]
+	} else {
+		m.Record = strings.Clone(m.Record)
+	}
+	return m
 }
 
 func pushMark(project int64, ref, before, after string) Mark {

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-json"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/window"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 )
 
 const (
@@ -21,25 +24,36 @@ const (
 	settleTime = time.Minute
 )
 
-// Attempt is one event as the log has it: all the entries that share a key.
+// Attempt is one event as the log has it: all the entries that share a key. A search holds many.
 type Attempt struct {
-	// Entry is the first of them.
-	Entry
+	history.Mark
+	// ID is that of the first entry.
+	ID int64
+	// Name is the key. Before 17.4 there was none, and a resend cannot be recognised.
+	Name string
 	// Event is the name of the hook's flag.
 	Event string
-	At    time.Time
-	// LastLogged is the time of the last of them.
-	LastLogged time.Time
-	Arrived    bool
-	// Kept is set if one of them did not arrive, so that the copy has the request.
-	Kept bool
+	// Started is that of the first entry, and Logged that of the last.
+	Started, Logged time.Time
 	// Doubt says why it may not have been missed in the way that the log suggests.
-	Doubt string
-	tail  string
+	Doubt                           string
+	HasKey, Undated, Blank, Arrived bool
+	// tail ends the key of its request.
+	tail string
 }
 
-// Name is unique to the attempt. Before 17.4 there was no key, and a resend cannot be recognised.
-func (e Entry) Name() string { return cmp.Or(e.Key, "entry "+strconv.FormatInt(e.ID, 10)) }
+// Kept reports whether one of the entries did not arrive, so that the copy has the request.
+func (a *Attempt) Kept() bool { return a.tail != "" }
+
+// At is the latest time at which its event can have happened.
+func (a *Attempt) At() time.Time {
+	if a.Undated {
+		return a.Logged
+	}
+	return a.Started
+}
+
+func (e Entry) name() string { return cmp.Or(e.Key, "entry "+strconv.FormatInt(e.ID, 10)) }
 
 // Record is what the copies say about one declared hook, through all its re-creations.
 type Record struct {
@@ -53,38 +67,88 @@ type Record struct {
 	runs []window.Window
 }
 
-// Read returns the record from since on. EventOf names the event of a trigger.
-func (l Logs) Read(ctx context.Context, role Role, knownID string, since time.Time, eventOf func(string) string) (*Record, error) {
+// Query asks for the entries of one declared hook from Since on.
+type Query struct {
+	Role
+	KnownID string
+	Since   time.Time
+	// EventOf names the event of a trigger.
+	EventOf func(trigger string) string
+}
+
+// Read returns the record.
+func (l Logs) Read(ctx context.Context, query Query) (*Record, error) {
+	record, byName := &Record{}, map[string]*Attempt{}
+	r := &reader{Logs: l, Query: query, record: record, visit: func(copied *state, entry Entry) {
+		attempt := byName[entry.name()]
+		if attempt == nil {
+			attempt = &Attempt{
+				Mark: entry.Clone(), ID: entry.ID, Name: strings.Clone(entry.name()), Event: query.EventOf(entry.Trigger), Started: entry.Started,
+				HasKey: entry.Key != "", Undated: entry.Undated, Blank: entry.Blank,
+			}
+			byName[attempt.Name], record.Attempts = attempt, append(record.Attempts, attempt)
+		}
+		attempt.add(copied, entry)
+	}}
+	err := r.readAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(record.Attempts, func(a, b *Attempt) int { return cmp.Or(a.At().Compare(b.At()), cmp.Compare(a.ID, b.ID)) })
+	record.Claims, err = l.claims(ctx, query.Role, query.Since)
+	return record, err
+}
+
+// Delivered returns, for each record, the time of the latest state or move that has arrived.
+func (l Logs) Delivered(ctx context.Context, query Query) (map[string]time.Time, error) {
+	latest, firstTried, seed := map[string]time.Time{}, map[uint64]int64{}, maphash.MakeSeed()
+	r := &reader{Logs: l, Query: query, record: &Record{}, visit: func(copied *state, entry Entry) {
+		// A resend is as old as the attempt that failed.
+		name, at := maphash.String(seed, entry.name()), entry.Started
+		if first, resent := firstTried[name]; resent {
+			at = time.Unix(0, first)
+		} else if entry.Undated {
+			at = entry.Logged
+		}
+		if !copied.arrived(entry) {
+			firstTried[name] = at.UnixNano()
+		} else if entry.Kind != provider.OneTime && at.After(latest[entry.Record]) {
+			latest[strings.Clone(entry.Record)] = at
+		}
+	}}
+	return latest, r.readAll(ctx)
+}
+
+// reader visits a query's entries, without our own tests, and notes in record what the copies vouch for.
+type reader struct {
+	Logs
+	Query
+	record *Record
+	visit  func(*state, Entry)
+}
+
+func (r *reader) readAll(ctx context.Context) error {
 	// States before rows, so that a copy in progress cannot vouch for rows that were not read.
-	states, err := l.states(ctx)
+	states, err := r.states(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	tests, err := l.tests(ctx)
+	tests, err := r.tests(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r := &reader{Logs: l, eventOf: eventOf, record: &Record{}, byName: map[string]*Attempt{}}
-	hashed := Role{Events: role.Events, Variant: digest(role.Variant)}
+	hashed := Role{Events: r.Events, Variant: digest(r.Variant)}
 	for _, copied := range states {
-		if copied.ID != knownID && (!slices.Contains(copied.URLs, digestURL(role.URL)) || !hashed.Overlaps(Role{Events: copied.Events, Variant: copied.Variant})) {
+		forebear := slices.Contains(copied.URLs, digestURL(r.URL)) && hashed.Overlaps(Role{Events: copied.Events, Variant: copied.Variant})
+		if copied.ID != r.KnownID && !forebear {
 			continue
 		}
 		own := slices.DeleteFunc(slices.Clone(tests), func(test Test) bool { return test.Hook != copied.ID })
-		if err := r.read(ctx, copied, own, since); err != nil {
-			return nil, err
+		if err := r.read(ctx, copied, own); err != nil {
+			return err
 		}
 	}
-	slices.SortFunc(r.record.Attempts, func(a, b *Attempt) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) })
-	r.record.Claims, err = l.claims(ctx, role, since)
-	return r.record, err
-}
-
-type reader struct {
-	Logs
-	eventOf func(string) string
-	record  *Record
-	byName  map[string]*Attempt
+	return nil
 }
 
 func (r *reader) rows(ctx context.Context, hookID, from, to string, visit func(Entry) error) error {
@@ -103,8 +167,8 @@ func (r *reader) rows(ctx context.Context, hookID, from, to string, visit func(E
 	return nil
 }
 
-func (r *reader) read(ctx context.Context, copied *state, tests []Test, since time.Time) error {
-	record := r.record
+func (r *reader) read(ctx context.Context, copied *state, tests []Test) error {
+	record, since := r.record, r.Since
 	record.copies, record.TopID = append(record.copies, copied), max(record.TopID, copied.TopID)
 	for _, test := range tests {
 		if test.WhileDisabled && !test.At.After(copied.Through) {
@@ -122,8 +186,8 @@ func (r *reader) read(ctx context.Context, copied *state, tests []Test, since ti
 		first = false
 		// A test that was noted and never sent goes with the next, or it would swallow a real event.
 		before := len(tests)
-		if tests = slices.DeleteFunc(tests, func(test Test) bool { return test.made(entry, r.eventOf) }); len(tests) == before {
-			r.add(copied, entry)
+		if tests = slices.DeleteFunc(tests, func(test Test) bool { return test.made(entry, r.EventOf) }); len(tests) == before {
+			r.visit(copied, entry)
 		}
 		return run.count(entry)
 	})
@@ -163,26 +227,18 @@ func (t Test) made(entry Entry, eventOf func(string) string) bool {
 	return t.Result != NotSent && entry.ID > t.After && entry.Started.Before(t.At.Add(testTime)) && eventOf(entry.Trigger) == t.Event
 }
 
-func (r *reader) add(copied *state, entry Entry) {
-	attempt := r.byName[entry.Name()]
-	if attempt == nil {
-		attempt = &Attempt{Entry: entry, Event: r.eventOf(entry.Trigger), At: entry.Started}
-		if entry.Undated {
-			attempt.At = entry.Logged
-		}
-		r.byName[entry.Name()], r.record.Attempts = attempt, append(r.record.Attempts, attempt)
-	}
-	attempt.LastLogged = entry.Logged
-	switch {
-	case !entry.Failed() && !slices.Contains(copied.SeenURLs, entry.URL) && !copied.arrived(entry):
-		attempt.Doubt = "GitLab delivered it to a URL that no check has seen the hook at"
-	case entry.Logged.Sub(entry.Started) >= retention:
-		attempt.Doubt = "it is from before the first check, and this GitLab's log does not say when"
-	}
+func (a *Attempt) add(copied *state, entry Entry) {
+	a.Logged = entry.Logged
 	if copied.arrived(entry) {
-		attempt.Arrived = true
-	} else if !attempt.Kept {
-		attempt.Kept, attempt.tail = true, entry.tail(copied.ID)
+		a.Arrived = true
+		return
+	}
+	a.tail = cmp.Or(a.tail, entry.tail(copied.ID))
+	switch {
+	case !entry.Failed() && !slices.Contains(copied.SeenURLs, entry.URL):
+		a.Doubt = "GitLab delivered it to a URL that no check has seen the hook at"
+	case entry.Logged.Sub(entry.Started) >= retention:
+		a.Doubt = "it is from before the first check, and this GitLab's log does not say when"
 	}
 }
 
