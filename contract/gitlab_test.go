@@ -40,6 +40,10 @@ func gitlabDocument(t *testing.T) *openapi3.T {
 			if id := operation.Parameters.GetByInAndName(openapi3.ParameterInPath, "id"); id != nil {
 				id.Schema = openapi3.NewStringSchema().NewRef()
 			}
+			// In Swagger 2 a list is comma-separated unless it says otherwise, which the conversion forgets.
+			if status := operation.Parameters.GetByInAndName(openapi3.ParameterInQuery, "status"); status != nil {
+				status.Explode = new(false)
+			}
 		}
 	}
 	return document
@@ -76,6 +80,10 @@ func gitlabOutage(t *testing.T, version string, system bool) ([]fake.Receipt, *i
 		}
 	}
 	current := func() int { return instance.Hooks()[0].ID }
+	// More than a page of the log, so that the check must ask for its failures.
+	for range 21 {
+		p.Push("main", 1)
+	}
 	repair()
 	instance.EditHook(current(), func(h *fake.Hook) { h.URL += "/elsewhere" })
 	repair()

@@ -139,7 +139,7 @@ func (c *hookConfig) declareSettings(options map[string]string) error {
 func branchFilter(options map[string]string) (*regexp.Regexp, error) {
 	switch filter := options[optionFilter]; {
 	case filter == "" || options[optionStrategy] == allBranches:
-		return regexp.Compile("")
+		return regexp.MustCompile(""), nil
 	case options[optionStrategy] == byRegex:
 		// GitLab also uses RE2, unanchored.
 		return regexp.Compile(filter)

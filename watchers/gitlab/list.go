@@ -17,8 +17,8 @@ import (
 	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
-// List costs one request, and two more for each hook that may be a declared one. Every maintainer
-// sees the same hooks, so the identity does not depend on the token.
+// List costs one request, and two more for each hook that may be a declared one; three if its log has
+// outrun the copy. Every maintainer sees the same hooks, so the identity does not depend on the token.
 func (s *source) List(ctx context.Context, declared []provider.Declared) (provider.Listing, error) {
 	listed, err := s.listHooks(ctx)
 	if err != nil {
@@ -151,7 +151,8 @@ func (s *source) examine(ctx context.Context, id string, declared provider.Decla
 		live.Options[optionToken] = present
 	}
 	readLog(&live, page)
-	return live, nil
+	live.LastFailure, err = logs.LastFailure(ctx, id, page)
+	return live, err
 }
 
 func readLog(live *provider.Live, page *hooklog.Page) {
@@ -159,10 +160,7 @@ func readLog(live *provider.Live, page *hooklog.Page) {
 	for i, entry := range page.Entries {
 		if !entry.Failed() {
 			live.LastSuccess = window.Later(live.LastSuccess, entry.Logged)
-			continue
-		}
-		live.LastFailure = window.Later(live.LastFailure, entry.Logged)
-		if run == i {
+		} else if run == i {
 			run++
 		}
 	}

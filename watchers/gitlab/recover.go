@@ -76,8 +76,7 @@ func (r *recovery) loseAll(why string) {
 
 func (r *recovery) run(ctx context.Context) (err error) {
 	if r.branches, err = branchFilter(r.Subscription.Options); err != nil {
-		r.loseAll("the hook's branch filter cannot be read: " + err.Error())
-		return nil
+		return provider.Errorf(provider.Permanent, "the hook's branch filter cannot be read: %v; set push_events_branch_filter in the config", err)
 	}
 	r.sink.Progress("reading the delivery log", 0, 0)
 	query, err := r.catchUp(ctx, r.Subscription, r.KnownID, r.Window.Since)

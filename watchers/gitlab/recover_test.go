@@ -124,6 +124,28 @@ func TestBlipBetweenChecksIsReplayedWithoutASearch(t *testing.T) {
 	enginetest.Equal(t, "received", w.Gap().Received, 1)
 }
 
+func TestFailureBehindAPageOfSuccessesIsFound(t *testing.T) {
+	for name, copied := range map[string]bool{"by asking for it": false, "in a copy that a search has made since the last check": true} {
+		t.Run(name, func(t *testing.T) {
+			w := setup(t, setting{})
+			w.failing(func() { w.project.Push("failed", 1) })
+			for range 25 {
+				w.project.Push("main", 1)
+			}
+			if source := w.Catalog.Sources[0]; copied {
+				_, err := source.API.(provider.Witness).Delivered(t.Context(), provider.Declared{Subscription: source.Hooks[0].Subscriptions[0]}, w.Clock.Now())
+				w.OK(err)
+			}
+			w.mend()
+			w.wantRecovered("push failed")
+			count := w.requests()
+			w.wantState(watchers.StateOK)
+			enginetest.Equal(t, "requests once the copy has caught up", count(""), 3)
+			enginetest.Equal(t, "gaps", len(w.AllGaps()), 1)
+		})
+	}
+}
+
 func TestDisablingThatNoCheckSawIsRebuilt(t *testing.T) {
 	w := setup(t, setting{})
 	// The run starts days before the gap.
@@ -161,6 +183,7 @@ func TestWhatWentToAURLThatNoCheckSawIsHeld(t *testing.T) {
 	w.gitlab.EditHook(w.hookID, func(h *fake.Hook) { h.URL += "/alias" })
 	w.project.Push("main", 1)
 	w.gitlab.EditHook(w.hookID, func(h *fake.Hook) { h.URL = w.receiver.URL })
+	w.Pass(time.Minute)
 	enginetest.Equal(t, "held", w.Backfill(enginetest.Typed{Since: time.Hour})[0].Held, 1)
 }
 
@@ -420,7 +443,7 @@ func TestBackfillReadsAPastFromBeforeTheFirstCheck(t *testing.T) {
 	}
 	count := w.requests()
 	w.wantState(watchers.StateOK)
-	enginetest.Equal(t, "pages at first sight", count("/events"), 1)
+	enginetest.Equal(t, "the first page and the newest failure", count("/events"), 2)
 	w.Pass(5 * time.Minute)
 	enginetest.Equal(t, "received", w.Backfill(enginetest.Typed{Since: 2 * time.Hour, Events: []string{"push"}})[0].Received, 51)
 	w.wantRecovered("push failed")

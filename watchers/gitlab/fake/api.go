@@ -95,8 +95,8 @@ func (c call) number(name string, fallback int) int {
 	return fallback
 }
 
-func (c call) time(name string) time.Time {
-	t, _ := time.Parse(time.RFC3339, c.FormValue(name))
+func (c call) updatedAfter() time.Time {
+	t, _ := time.Parse(time.RFC3339, c.FormValue("updated_after"))
 	return t
 }
 

@@ -174,6 +174,12 @@ func (g *Instance) logPage(c call, h *hook) answer {
 	}
 	edge := g.now().AddDate(0, 0, -7).Truncate(24 * time.Hour)
 	recent := h.log[sort.Search(len(h.log), func(i int) bool { return !h.log[i].at.Before(edge) }):]
+	if groups := c.FormValue("status"); groups != "" {
+		names := map[byte]string{'2': "successful", '4': "client_failure", '5': "server_failure", 'i': "server_failure"}
+		recent = where(recent, func(e entry) bool {
+			return slices.ContainsFunc(strings.Split(groups, ","), func(group string) bool { return group == e.status || group == names[e.status[0]] })
+		})
+	}
 	return page(c, recent, func(e entry) object {
 		view := object{
 			"id": e.id, "url": e.url, "trigger": e.trigger, "request_headers": e.header, "request_data": json.RawMessage(e.body),

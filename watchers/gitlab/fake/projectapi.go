@@ -98,7 +98,7 @@ func routeIssuables(get projectRoute) {
 			}
 		}
 		get("/"+list, func(p *Project, c call) answer {
-			since := c.time("updated_after")
+			since := c.updatedAfter()
 			return page(c, where(p.issuables[list], func(i *issuable) bool { return !i.updated.Before(since) }), func(i *issuable) object {
 				return i.view(c.FormValue("with_labels_details") == "true")
 			})
@@ -114,7 +114,7 @@ func routeIssuables(get projectRoute) {
 
 func routeRuns(get projectRoute) {
 	get("/pipelines", func(p *Project, c call) answer {
-		since, status := c.time("updated_after"), c.FormValue("status")
+		since, status := c.updatedAfter(), c.FormValue("status")
 		return page(c, where(p.pipelines, func(r *pipeline) bool {
 			return !r.updated().Before(since) && r.child == (c.FormValue("source") == "parent_pipeline") && (status == "" || status == r.status)
 		}), (*pipeline).summary)
@@ -132,13 +132,13 @@ func routeRuns(get projectRoute) {
 		return one(p.pipelines, func(r *pipeline) bool { return r.id+1 == c.number("job", 0) }, func(r *pipeline) answer { return ok(r.job()) })
 	})
 	get("/releases", func(p *Project, c call) answer {
-		return page(c, where(p.releases, func(r *release) bool { return !r.updated.Before(c.time("updated_after")) }), func(r *release) object { return r.view })
+		return page(c, where(p.releases, func(r *release) bool { return !r.updated.Before(c.updatedAfter()) }), func(r *release) object { return r.view })
 	})
 	get("/releases/{tag}", func(p *Project, c call) answer {
 		return one(p.releases, func(r *release) bool { return r.tag == c.PathValue("tag") }, func(r *release) answer { return ok(r.view) })
 	})
 	get("/deployments", func(p *Project, c call) answer {
-		since := c.time("updated_after")
+		since := c.updatedAfter()
 		if !since.IsZero() && c.FormValue("order_by") != "updated_at" {
 			return refusal(http.StatusBadRequest, "400 Bad request - `updated_at` filter requires `updated_at` sort")
 		}

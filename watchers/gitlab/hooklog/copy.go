@@ -65,10 +65,11 @@ type state struct {
 	Events   []string `json:"events"`
 	Variant  string   `json:"variant"`
 	// The copy has every entry from From to Through. Whole is set if GitLab has none before that.
-	From    time.Time `json:"from"`
-	Through time.Time `json:"through"`
-	Whole   bool      `json:"whole"`
-	TopID   int64     `json:"top_id"`
+	From        time.Time `json:"from"`
+	Through     time.Time `json:"through"`
+	Whole       bool      `json:"whole"`
+	TopID       int64     `json:"top_id"`
+	LastFailure time.Time `json:"last_failure"`
 	// DeadAt is the last moment at which it is known to have had nothing on its way.
 	DeadAt    time.Time `json:"dead_at"`
 	TrippedAt time.Time `json:"tripped_at"`
@@ -235,6 +236,7 @@ func (l Logs) store(ctx context.Context, editor provider.Editor, copied *state, 
 	if err != nil {
 		return err
 	}
+	copied.LastFailure = window.Later(copied.LastFailure, page.lastFailure())
 	values := map[string]any{}
 	for key, entry := range fresh {
 		if values[key] = entry; !copied.arrived(entry) {

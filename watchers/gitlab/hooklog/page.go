@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
@@ -107,15 +109,44 @@ func (l Logs) FirstPage(ctx context.Context, hookID string) (*Page, error) {
 	return page, err
 }
 
+// LastFailure returns the time of a log's newest failure, even if later successes have pushed it
+// off the first page. That takes a request only if the copy does not reach that page.
+func (l Logs) LastFailure(ctx context.Context, hookID string, first *Page) (time.Time, error) {
+	copied, err := l.state(ctx, hookID)
+	if err != nil {
+		return time.Time{}, err
+	}
+	page := first
+	if first.more && first.Entries[len(first.Entries)-1].ID > copied.TopID && !slices.ContainsFunc(first.Entries, Entry.Failed) {
+		if page, err = l.read(ctx, hookID, url.Values{"status": {"client_failure,server_failure"}}, 1, 1); err != nil {
+			return time.Time{}, err
+		}
+	}
+	return window.Later(copied.LastFailure, page.lastFailure()), nil
+}
+
+func (p *Page) lastFailure() (last time.Time) {
+	for _, entry := range p.Entries {
+		if entry.Failed() {
+			last = window.Later(last, entry.Logged)
+		}
+	}
+	return last
+}
+
 func (l Logs) page(ctx context.Context, hookID string, number int) (*Page, error) {
+	return l.read(ctx, hookID, nil, number, pageSize)
+}
+
+func (l Logs) read(ctx context.Context, hookID string, query url.Values, number, size int) (*Page, error) {
 	page := &Page{readAt: l.Now()}
 	path := l.HooksPath + "/" + url.PathEscape(hookID) + "/events"
-	items, more, err := l.API.Page(ctx, path, nil, number, pageSize)
+	items, more, err := l.API.Page(ctx, path, query, number, size)
 	if class, _ := provider.Classify(err); class == provider.Permanent && rest.Refused(err).Status == 0 {
 		// Twenty bodies can be more than one answer may hold.
-		for i := range pageSize {
+		for i := range size {
 			var one []gjson.Result
-			if one, more, err = l.API.Page(ctx, path, nil, (number-1)*pageSize+i+1, 1); err != nil || len(one) == 0 {
+			if one, more, err = l.API.Page(ctx, path, query, (number-1)*size+i+1, 1); err != nil || len(one) == 0 {
 				break
 			}
 			items = append(items, one...)
