@@ -63,7 +63,7 @@ func TestEachKindIsReplayedOrRebuiltButNeverBoth(t *testing.T) {
 			w.failing(func() { want = w.busyDay() })
 			w.gitlab.Disable(w.hookID)
 			w.mend()
-			w.wantRecovered(append(want, "pipeline running", "build running")...)
+			w.wantRecovered(append(want, "pipeline running", "build running", "deployment production")...)
 			enginetest.Equal(t, "status", w.Gap().Status, "recovered")
 		})
 		t.Run("received on "+version, func(t *testing.T) {
@@ -331,8 +331,9 @@ func TestWhatWouldUndoALaterEventIsHeld(t *testing.T) {
 		pair[1]()
 	}
 	w.mend()
-	w.wantRecovered("deployment staging")
-	enginetest.Equal(t, "held", len(w.Deliveries(delivery.Held)), 4)
+	// A deployment is two events: its start and its end.
+	w.wantRecovered("deployment staging", "deployment staging")
+	enginetest.Equal(t, "held", len(w.Deliveries(delivery.Held)), 5)
 }
 
 func TestWhatWentToADivertedURLIsReplayed(t *testing.T) {
@@ -377,6 +378,19 @@ func TestWhatCannotBeRebuiltSurelyIsHeldOrReported(t *testing.T) {
 	w.wantRecovered("merge_request update")
 	enginetest.Equal(t, "held", w.Gap().Held, 2)
 	enginetest.Contains(t, w.losses(), "approvals", "pipeline events of acme/app: the token cannot read them")
+}
+
+func TestPipelineThatStartedInTheGapAndEndedAfterItIsALoss(t *testing.T) {
+	w := setup(t, setting{hook: fake.Hook{Events: []string{"pipeline"}}})
+	w.gitlab.Disable(w.hookID)
+	_, finish := w.project.StartPipeline("main", false)
+	w.Pass(time.Minute)
+	w.Look(watchers.Options{Repair: true})
+	w.Pass(time.Minute)
+	finish("success")
+	w.mend()
+	w.wantRecovered()
+	enginetest.Equal(t, "status", w.Gap().Status, "partly recovered")
 }
 
 func TestGroupHookIsRebuiltAcrossItsProjects(t *testing.T) {

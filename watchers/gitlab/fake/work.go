@@ -249,7 +249,9 @@ func (p *Project) Deploy(environment string) (id int) {
 			"created_at": apiTime(run.created), "updated_at": apiTime(run.finished),
 			"environment": object{"id": 9, "name": environment, "slug": environment, "external_url": "https://" + environment + ".example.com"},
 		}})
-		p.fire("deployment", object{"object_kind": "deployment", "deployment_id": id, "status": "success", "environment": environment})
+		for _, status := range []string{"running", "success"} {
+			p.fire("deployment", object{"object_kind": "deployment", "deployment_id": id, "status": status, "environment": environment})
+		}
 	})
 	return id
 }

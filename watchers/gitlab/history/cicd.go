@@ -72,8 +72,17 @@ func (p *project) addPipeline(ctx context.Context, id string) error {
 	if end := rest.Time(pipeline.Get("finished_at")); finished(status) && !end.IsZero() {
 		h.At, h.Occurrence = end, end.Format(time.RFC3339Nano)
 	}
-	p.add(h)
+	p.addRun(h, status, statusMark(p.id, "pipeline", id, "running"), pipeline.Get("started_at"))
 	return nil
+}
+
+// addRun adds a run's latest status. Its start cannot be rebuilt once it is over, but is added too,
+// so that a gap which holds only the start does not pass for whole.
+func (p *project) addRun(latest Happening, status string, start Mark, startedAt gjson.Result) {
+	if finished(status) {
+		p.add(Happening{Mark: start, Event: latest.Event, At: rest.Time(startedAt), Hides: latest.Hides})
+	}
+	p.add(latest)
 }
 
 var mergeRequestRef = regexp.MustCompile(`^refs/merge-requests/(\d+)/`)
@@ -120,7 +129,7 @@ func (p *project) findJobs(ctx context.Context, pipelineID string) error {
 			continue
 		}
 		p.keep("jobs/"+id, job)
-		p.add(Happening{
+		p.addRun(Happening{
 			Mark: latestMark(p.id, "job", id, status), Event: "job", At: at, Hides: "the earlier statuses of jobs",
 			Build: func(ctx context.Context) (Built, error) {
 				job, err := p.get(ctx, "jobs/"+id, "id")
@@ -130,7 +139,7 @@ func (p *project) findJobs(ctx context.Context, pipelineID string) error {
 				pipeline, err := p.get(ctx, "pipelines/"+pipelineID, "id")
 				return Built{Body: p.Job(job, pipeline, retries)}, err
 			},
-		})
+		}, status, statusMark(p.id, "job", id, "running"), job.Get("started_at"))
 	}
 	return nil
 }
@@ -171,8 +180,9 @@ func (p *project) findDeployments(ctx context.Context) error {
 			at = cmp.Or(rest.Time(deployment.Get("deployable.finished_at")), at)
 		}
 		p.keep("deployments/"+id, deployment)
-		p.add(Happening{
-			Mark: deploymentMark(p.id, deployment.Get("environment.name").Str, id, status), Event: "deployment", At: at,
+		environment := deployment.Get("environment.name").Str
+		p.addRun(Happening{
+			Mark: deploymentMark(p.id, environment, id, status), Event: "deployment", At: at,
 			Hides: "the earlier statuses of deployments",
 			Build: func(ctx context.Context) (Built, error) {
 				deployment, err := p.get(ctx, "deployments/"+id, "id")
@@ -185,7 +195,7 @@ func (p *project) findDeployments(ctx context.Context) error {
 				}
 				return Built{Body: p.Deployment(deployment, commit, at)}, err
 			},
-		})
+		}, status, deploymentMark(p.id, environment, id, "running"), deployment.Get("deployable.started_at"))
 		return nil
 	})
 }
