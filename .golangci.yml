@@ -22,6 +22,9 @@ linters:
     - usestdlibvars
     - usetesting
     - wastedassign
+  settings:
+    misspell:
+      ignore-rules: [noteable] # GitLab's own spelling
   exclusions:
     presets: [std-error-handling]
     paths: [node_modules]

@@ -164,8 +164,8 @@ func (c *check) repair(ctx context.Context, made *attempt) error {
 	// Writing the intent also proves that the lease is still ours.
 	if err := c.writer.Tx(ctx, func(tx *store.Tx) error {
 		sub.RepairedAt, sub.RepairStreak = store.At(tx.Now), sub.streak()+1
-		if c.Type.Policy.IssuesSecrets {
-			sub.AskedAt = sub.RepairedAt
+		if err := c.expectSecret(ctx, tx, sub); err != nil {
+			return err
 		}
 		if made.verb == revive && sub.stalled() {
 			// A flush that fails may have delivered any part of the queue.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/alerting"
+	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
 )
@@ -26,6 +27,19 @@ func (c *check) loadKeyrings(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// expectSecret notes, before a repair, what it takes to tell afterwards that its secret was lost.
+func (c *check) expectSecret(ctx context.Context, tx *store.Tx, sub *watched) error {
+	if !c.Type.Policy.IssuesSecrets {
+		return nil
+	}
+	configured, err := sub.hook.Secret.Reveal()
+	if sub.AskedAt = store.At(tx.Now); err != nil || sub.secretLost() {
+		return err
+	}
+	sub.hook.keyring.Configured = catalog.Digest(configured)
+	return sub.hook.SaveKeyring(ctx, tx, c.Vault, sub.hook.keyring)
 }
 
 // unanswered reports whether the live subscription came from a create of ours that got no answer.

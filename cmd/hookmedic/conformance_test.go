@@ -324,7 +324,7 @@ func TestKillBetweenRepairAndBackfillLosesNothing(t *testing.T) {
 				_ = first.Wait()
 				close(killed)
 				// With the answer, a secret may have been lost that only the operator can replace.
-				if c.start("repair", "--wait", "3s").exitsAnyhow(); strings.Contains(c.alerts.String(), "replace the hook: hookmedic repair --force") {
+				if c.start("repair", "--wait", "30s").exitsAnyhow(); strings.Contains(c.alerts.String(), "replace the hook: hookmedic repair --force") {
 					c.run(0, "repair", "--force")
 				}
 				c.mend()

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -19,7 +20,12 @@ type Keyring struct {
 	Current string `json:"current"`
 	// Previous is the last one that the receiver is known to have had.
 	Previous string `json:"previous"`
+	// Configured is the Digest of the config's secret before the last repair, which cannot have issued it.
+	Configured string `json:"configured"`
 }
+
+// Digest tells secrets apart without keeping them.
+func Digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 func (h *Hook) keyringName() string { return fmt.Sprintf("hook %d", h.ID) }
 
@@ -49,6 +55,8 @@ type keyState struct {
 	Handover     string
 	Handshake    bool
 }
+
+func (s keyState) lost() bool { return s.LostID != "" && s.LostID == s.LiveID }
 
 func (h *Hook) keys(ctx context.Context, db store.Reader, secrets *vault.Vault) (ring Keyring, sub keyState, err error) {
 	if ring, err = h.Keyring(ctx, secrets); err == nil {
@@ -86,7 +94,7 @@ func LostSecretAdvice(source string) string {
 
 func (s keyState) advice(ring Keyring, source string) string {
 	switch {
-	case s.LostID != "" && s.LostID == s.LiveID:
+	case s.lost():
 		return LostSecretAdvice(source)
 	case ring.Current == "" || ring.LiveID != s.LiveID:
 		return "hookmedic did not create this hook, so it was not told its secret. " + fromReceiver
@@ -108,6 +116,11 @@ func (h *Hook) SigningKeys(ctx context.Context, db store.Reader, secrets *vault.
 	}
 	likely := []string{configured, ring.Current}
 	switch {
+	case sub.lost() && Digest(configured) == ring.Configured:
+		// Some receivers answer 200 to a bad signature, which would pass for a recovery.
+		likely = nil
+	case sub.lost():
+		likely = []string{configured}
 	case sub.Handover != "" && sub.Handshake && sub.StalledSince.IsZero():
 		likely = []string{ring.Current, ring.Previous, configured}
 	case sub.Handover != "":

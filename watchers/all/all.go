@@ -6,6 +6,10 @@ import (
 	"github.com/hookmedic/hookmedic/internal/stage"
 	"github.com/hookmedic/hookmedic/watchers/asana"
 	asanafake "github.com/hookmedic/hookmedic/watchers/asana/fake"
+	"github.com/hookmedic/hookmedic/watchers/gitlab"
+	gitlabfake "github.com/hookmedic/hookmedic/watchers/gitlab/fake"
+	"github.com/hookmedic/hookmedic/watchers/patreon"
+	patreonfake "github.com/hookmedic/hookmedic/watchers/patreon/fake"
 	"github.com/hookmedic/hookmedic/watchers/shopify"
 	shopifyfake "github.com/hookmedic/hookmedic/watchers/shopify/fake"
 )
@@ -13,7 +17,9 @@ import (
 // Providers is every provider that a config can name, with its fake.
 var Providers = []stage.Provider{
 	{Type: shopify.Type, Script: shopifyfake.Script},
+	{Type: gitlab.Type, Script: gitlabfake.Script},
 	{Type: asana.Type, Script: asanafake.Script},
+	{Type: patreon.Type, Script: patreonfake.Script},
 }
 
 // Types returns the providers without their fakes.
