@@ -11,7 +11,7 @@ import (
 var Script = stage.Script{
 	Start: func(now func() time.Time) stage.Stage { return StartStage(now) },
 	Place: "project", Thing: "task",
-	Recovery: "Has re-created the hook, and sends the gap from its journal of Asana's event stream, signed with the new secret.",
+	Recovery: "Has re-created the hook, saved its new secret, and sends the gap from its journal.",
 }
 
 // Stage is a workspace whose OAuth app has a hook for the project's new tasks.
@@ -46,7 +46,7 @@ func (s *Stage) Act() string { return s.Workspace.AddTask(ProjectID) }
 // GiveUp implements stage.Stage.
 func (s *Stage) GiveUp() string {
 	s.Remove()
-	return "After 24 hours of failures, Asana deleted the hook and the events that it had queued."
+	return "24 hours of retries have failed. It deletes the hook, and the events that it had queued."
 }
 
 // Remove implements stage.Stage.

@@ -52,8 +52,7 @@ func StartReceiver(wants Hook) *Receiver {
 var Script = stage.Script{
 	Start: func(now func() time.Time) stage.Stage { return StartStage(Options{Now: now}) },
 	Place: "project", Thing: "push",
-	Recovery: "hookmedic enables the hook with a harmless test, replays the failed attempts from GitLab's log under their " +
-		"original keys, and rebuilds the pushes that GitLab dropped while the hook was disabled.",
+	Recovery: "Has enabled the hook with a harmless test. Replays the logged failures, and rebuilds the rest.",
 }
 
 // Stage implements stage.Stage.
@@ -103,7 +102,7 @@ func (s *Stage) HookID() int { return s.ours()[0].ID }
 // GiveUp implements stage.Stage.
 func (s *Stage) GiveUp() string {
 	s.Instance.Disable(s.HookID())
-	return "GitLab has disabled the hook after 40 failures, and now drops its events without logging them."
+	return "After 40 failures it disables the hook for good, and drops its events unlogged."
 }
 
 // Remove implements stage.Stage.

@@ -11,8 +11,7 @@ import (
 var Script = stage.Script{
 	Start: func(now func() time.Time) stage.Stage { return StartStage(now) },
 	Place: "campaign", Thing: "member",
-	Recovery: "Patreon keeps the events of a paused hook. hookmedic unpauses it once the receiver answers, " +
-		"confirms that the queue has drained, and sends nothing on top.",
+	Recovery: "Has unpaused the hook and seen Patreon's queue drain. Sends nothing on top.",
 }
 
 // Stage is a campaign with one hook for new members.
@@ -45,7 +44,7 @@ func (s *Stage) Act() string { return s.Campaign.Join(cohortCents) }
 // GiveUp implements stage.Stage.
 func (s *Stage) GiveUp() string {
 	s.Campaign.EditHooks(s.URL, func(h *Hook) { h.Paused, h.Failures = true, pauseAfter })
-	return "Patreon's retries have run out, and it has paused the hook."
+	return "Its retries have run out. It pauses the hook."
 }
 
 // Remove implements stage.Stage.
