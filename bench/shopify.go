@@ -1,23 +1,17 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"context"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
+	"regexp"
 	"strings"
-	"syscall"
+	"text/tabwriter"
 	"time"
 
 	"github.com/hookmedic/hookmedic/watchers/shopify/fake"
 )
-
-const timeLimit = 40 * time.Minute
 
 type mode int
 
@@ -43,10 +37,10 @@ type measurement struct {
 	events int
 	// took runs from the first request for the bulk file until the process has recorded the last
 	// receipt and exited. The fake's own time to write the file is left out.
-	took, cpu time.Duration
+	took time.Duration
+	usage
 	// inspect is the slowest of status, gaps and deliveries on the database that the run left.
 	inspect time.Duration
-	peakKiB int
 	points  map[string]int
 }
 
@@ -73,11 +67,6 @@ func (s scenario) stock(shop *fake.Shop) (events int) {
 }
 
 func (s scenario) measure(binary string) (measurement, error) {
-	dir, err := os.MkdirTemp("", "hookmedic-bench-")
-	if err != nil {
-		return measurement{}, err
-	}
-	defer os.RemoveAll(dir)
 	// The bucket refills at once, so that the figures are ours and not the rate limit's.
 	shop := fake.Start(fake.Options{Scatter: s.scatter, NodesOnly: s.refuseBulk, RestoreRate: 1e7})
 	defer shop.Close()
@@ -97,49 +86,40 @@ func (s scenario) measure(binary string) (measurement, error) {
 	for _, topic := range topics {
 		shop.Subscribe(fake.Subscription{Topic: strings.ToUpper(strings.Replace(topic, "/", "_", 1)), URI: receiver.URL})
 	}
-	config := filepath.Join(dir, "hookmedic.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, `
-database: %s
-sources:
-  - {name: bench, provider: shopify, shop: %s, api_url: "%s", token: %s, secret: %s, hooks: [{url: "%s", events: [%s], duplicates: ok}]}
-`, database(), fake.Domain, shop.URL, fake.Token, fake.Secret, receiver.URL, strings.Join(topics, ", ")), 0o600); err != nil {
+	p, err := install(binary, fmt.Sprintf(`provider: shopify, shop: %s, api_url: "%s", token: %s, secret: %s, hooks: [{url: "%s", events: [%s], duplicates: ok}]`,
+		fake.Domain, shop.URL, fake.Token, fake.Secret, receiver.URL, strings.Join(topics, ", ")))
+	if err != nil {
 		return m, err
 	}
-
-	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
-	defer cancel()
-	run := func(args ...string) error {
-		if output, err := exec.CommandContext(ctx, binary, append(args, "--config", config)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", args[0], err, output)
-		}
-		return nil
-	}
+	defer p.remove()
 	args := []string{"backfill", "--since", "2d"}
-	finished := func() bool { return false }
+	var finished func() bool
 	switch s.mode {
 	case toFile:
-		args = append(args, "--out", filepath.Join(dir, "events.jsonl"))
+		args = append(args, "--out", filepath.Join(p.dir, "events.jsonl"))
 	case byDaemon:
-		if err := run("check"); err != nil {
+		if err := p.run("check"); err != nil {
 			return m, err
 		}
 		shop.Unsubscribe("ORDERS_CREATE")
 		args, finished = []string{"run"}, func() bool { return len(receiver.Receipts()) >= m.events }
 	case fromBacklog:
 		receiver.Fail(http.StatusServiceUnavailable)
-		_ = run(append(args, "--wait", "0")...) // It exits 2; verify shows whether it queued everything.
+		if err := p.run(append(args, "--wait", "0")...); err != nil {
+			return m, err
+		}
 		receiver.Fail(0)
 		args = []string{"repair"}
 	case byCommand:
 	}
 	started := time.Now()
-	if err := m.watch(exec.CommandContext(ctx, binary, append(args, "--config", config)...), finished); err != nil {
+	if m.usage, err = p.measure(finished, args...); err != nil {
 		return m, err
 	}
 	m.took, m.points = min(time.Since(started), time.Since(shop.Stats().FirstDownload)), shop.Stats().Points
 	for _, command := range []string{"status", "gaps", "deliveries"} {
 		started := time.Now()
-		if err := run(command); err != nil {
+		if err := p.run(command); err != nil {
 			return m, err
 		}
 		m.inspect = max(m.inspect, time.Since(started))
@@ -147,67 +127,74 @@ sources:
 	if s.mode == toFile {
 		return m, nil
 	}
-	return m, verify(receiver, m.events)
+	return m, verify(m.events, len(receiver.Receipts()), distinctEvents(receiver.Receipts()), receiver.Forged())
 }
 
-// database is a new schema on the server that HOOKMEDIC_TEST_POSTGRES names, or else SQLite.
-func database() string {
-	server := os.Getenv("HOOKMEDIC_TEST_POSTGRES")
-	if server == "" {
-		return "hookmedic.db"
-	}
-	schema := fmt.Sprintf("bench_%d", time.Now().UnixNano())
-	// If this fails, so does the run, with the server's own words.
-	_ = exec.CommandContext(context.Background(), "psql", "-qc", "CREATE SCHEMA "+schema, server).Run()
-	return strconv.Quote(server + "&search_path=" + schema)
-}
-
-func verify(receiver *fake.Receiver, events int) error {
+func distinctEvents(receipts []fake.Receipt) int {
 	type event struct {
 		topic string
 		order uint64
 	}
 	distinct := map[event]bool{}
-	for _, receipt := range receiver.Receipts() {
+	for _, receipt := range receipts {
 		distinct[event{receipt.Topic, receipt.OrderID}] = true
 	}
-	if len(distinct) != events || len(receiver.Receipts()) != events || receiver.Forged() > 0 {
-		return fmt.Errorf("wanted %d events once each; the receiver verified %d, %d of them distinct, and refused %d",
-			events, len(receiver.Receipts()), len(distinct), receiver.Forged())
+	return len(distinct)
+}
+
+func speed(binary string, usual int, wanted *regexp.Regexp) error {
+	const row = "%-40s %9v %9v %8v %9v %9v %9v %11v\n"
+	fmt.Printf(row, "case", "orders", "events", "seconds", "events/s", "CPU s", "peak MiB", "inspect ms")
+	for _, c := range []scenario{
+		{name: "shopify backfill", orders: usual},
+		{name: "shopify backfill, small", orders: 100},
+		{name: "shopify backfill, children far away", orders: usual, scatter: true},
+		{name: "shopify backfill, all five topics", orders: usual / 5, allTopics: true, fulfilled: 70, refunded: 5},
+		{name: "shopify backfill, 250-line orders", orders: usual / 100, lines: 250},
+		{name: "shopify backfill, receiver takes 200 ms", orders: usual / 20, latency: 200 * time.Millisecond},
+		{name: "shopify backfill --out", orders: usual, mode: toFile},
+		{name: "shopify run", orders: usual, mode: byDaemon},
+		{name: "shopify repair, a waiting backlog", orders: usual, mode: fromBacklog},
+		{name: "shopify backfill, ten times", orders: usual * 10},
+	} {
+		if !wanted.MatchString(c.name) {
+			continue
+		}
+		m, err := c.measure(binary)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+		fmt.Printf(row, c.name, c.orders, m.events, fmt.Sprintf("%.2f", m.took.Seconds()), int(float64(m.events)/m.took.Seconds()),
+			fmt.Sprintf("%.2f", m.cpu.Seconds()), m.peakKiB>>10, m.inspect.Milliseconds())
 	}
 	return nil
 }
 
-// watch runs the process until it exits, or stops it once finished says so. The peak comes from
-// Linux's /proc, because the one in rusage starts at this process's own.
-func (m *measurement) watch(process *exec.Cmd, finished func() bool) error {
-	var output bytes.Buffer
-	process.Stdout, process.Stderr = &output, &output
-	if err := process.Start(); err != nil {
-		return err
-	}
-	exited := make(chan error, 1)
-	go func() { exited <- process.Wait() }()
-	tick := time.NewTicker(20 * time.Millisecond)
-	defer tick.Stop()
-	for stopping := false; ; {
-		select {
-		case err := <-exited:
-			if err != nil {
-				return fmt.Errorf("%w: %s", err, &output)
-			}
-			m.cpu = process.ProcessState.UserTime() + process.ProcessState.SystemTime()
-			return nil
-		case <-tick.C:
+// points compares a backfill with the same one made to read each order by id, which the shop
+// brings about by refusing the bulk query. Listing the ids is not counted against that.
+func points(binary string) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nrate-limit points, 5,000 orders\tbulk\tby id\ttimes fewer")
+	for _, c := range []scenario{
+		{name: "none fulfilled"},
+		{name: "70% fulfilled, 5% refunded", fulfilled: 70, refunded: 5},
+		{name: "the same, every one in two parcels", fulfilled: 70, refunded: 5, split: true},
+	} {
+		c.orders = 5000
+		bulk, err := c.measure(binary)
+		if err != nil {
+			return err
 		}
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Process.Pid))
-		var peak int
-		_, line, _ := strings.Cut(string(status), "VmHWM:")
-		_, _ = fmt.Sscan(line, &peak)
-		m.peakKiB = cmp.Or(peak, m.peakKiB)
-		if !stopping && finished() {
-			stopping = true
-			_ = process.Process.Signal(syscall.SIGTERM)
+		c.refuseBulk = true
+		byID, err := c.measure(binary)
+		if err != nil {
+			return err
 		}
+		ours, theirs := 0, byID.points["order"]+byID.points["nodes"]
+		for _, spent := range bulk.points {
+			ours += spent
+		}
+		fmt.Fprintf(table, "%s\t%d\t%d\t%.1f\n", c.name, ours, theirs, float64(theirs)/float64(ours))
 	}
+	return table.Flush()
 }
