@@ -117,7 +117,7 @@ func (c *check) raiseUnrepaired(ctx context.Context, tx *store.Tx, sub *watched)
 		return nil
 	case sub.Rejection != "":
 		problem.Title = "The receiver refuses the repair of " + what
-		problem.Detail = fmt.Sprintf("%s. It is tried again, at least every %.0f minutes.", sub.Rejection, longestRejectedBackoff.Minutes())
+		problem.Detail = fmt.Sprintf("At the last try, %s. It is tried again, at least every %.0f minutes.", sub.Rejection, longestRejectedBackoff.Minutes())
 		problem.Next = "Remove the cause, then run: hookmedic repair --force --source " + c.Name
 	case fix == nil:
 		problem.Detail = fmt.Sprintf("It is %s, and %s's API cannot mend that.", sub.match.describe(), c.Type.Title)
