@@ -11,8 +11,6 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/apiclient"
 	"github.com/hookmedic/hookmedic/internal/config"
-	"github.com/hookmedic/hookmedic/internal/secret"
-	"github.com/hookmedic/hookmedic/internal/text"
 	"github.com/hookmedic/hookmedic/internal/wait"
 )
 
@@ -32,10 +30,10 @@ func probeAll(ctx context.Context, hooks []*watchedHook, deadline time.Duration)
 	var probing sync.WaitGroup
 	for _, hooks := range sharing {
 		probing.Go(func() {
-			failure := probe(ctx, hooks[0].Probe, deadline)
+			failure := probe(ctx, hooks[0].Hook.Hook, deadline)
 			// One lost packet, or a connection that went stale, is not an outage.
 			if failure != "" && wait.For(ctx, reprobePause) == nil {
-				failure = probe(ctx, hooks[0].Probe, deadline)
+				failure = probe(ctx, hooks[0].Hook.Hook, deadline)
 			}
 			for _, hook := range hooks {
 				hook.down = failure
@@ -46,12 +44,13 @@ func probeAll(ctx context.Context, hooks []*watchedHook, deadline time.Duration)
 }
 
 // probe returns why the receiver is down, or "" if it is reachable.
-func probe(ctx context.Context, target *config.Probe, deadline time.Duration) string {
+func probe(ctx context.Context, hook *config.Hook, deadline time.Duration) string {
+	target := hook.Probe
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, target.Method, target.URL, nil)
 	if err != nil {
-		return secret.WithoutURL(err).Error()
+		return hook.Unreachable(err)
 	}
 	request.Header.Set("User-Agent", apiclient.UserAgent)
 	response, err := probeClient.Do(request)
@@ -59,7 +58,7 @@ func probe(ctx context.Context, target *config.Probe, deadline time.Duration) st
 		return "no answer within " + deadline.String()
 	}
 	if err != nil {
-		return text.Cut(text.Line(secret.WithoutURL(err).Error()), 200)
+		return hook.Unreachable(err)
 	}
 	defer response.Body.Close()
 	status := response.StatusCode

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -165,4 +166,11 @@ func FuzzParse(f *testing.F) {
 			t.Fatal("accepted a config that declares nothing")
 		}
 	})
+}
+
+func TestHostFromASecretStaysOutOfErrors(t *testing.T) {
+	hook := config.Hook{URL: "https://{tenant}.example.com/in", Declaration: provider.Declaration{Address: "https://hunter2.example.com/in"}}
+	if got := hook.Unreachable(errors.New("lookup hunter2.example.com: no such host")); got != "lookup [secret]: no such host" {
+		t.Fatal(got)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,6 +52,16 @@ type Hook struct {
 	// Rate caps deliveries a second; zero means no cap.
 	Rate        float64
 	Concurrency int
+}
+
+// Unreachable words a failed request to the receiver. Such errors name the host, which may have
+// come from a secret.
+func (h *Hook) Unreachable(err error) string {
+	message := secret.WithoutURL(err).Error()
+	if address, err := url.Parse(h.Address); err == nil && !strings.Contains(h.URL, address.Hostname()) {
+		message = secret.Redact(message, address.Hostname())
+	}
+	return text.Cut(text.Line(message), 200)
 }
 
 // Probe is the request that shows whether a receiver is up.

@@ -56,7 +56,7 @@ func (s *Sender) send(ctx context.Context, hook *catalog.Hook, key string, d *qu
 		return answer{outcome: "no answer within " + s.Settings.Timeout.String(), took: time.Since(started)}
 	}
 	if err != nil {
-		return answer{outcome: text.Cut(text.Line(secret.WithoutURL(err).Error()), 200), took: time.Since(started)}
+		return answer{outcome: hook.Unreachable(err), took: time.Since(started)}
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, drainBytes)

@@ -98,7 +98,9 @@ func TestGapOutlastsAHookThatWasRecreatedWithTheWrongEvents(t *testing.T) {
 
 func TestOutageThatOnlyTheProbeSawIsNotConfirmedByADeletion(t *testing.T) {
 	w := watchedPledges(t)
-	w.receiver.Answer(func(r *http.Request) int { return map[string]int{http.MethodHead: http.StatusServiceUnavailable}[r.Method] })
+	w.receiver.Answer(func(r *http.Request) int {
+		return map[string]int{http.MethodHead: http.StatusServiceUnavailable}[r.Method]
+	})
 	w.Watch(2 * look)
 	w.pledge("arrived")
 	w.campaign.RemoveHooks(w.receiver.URL)
