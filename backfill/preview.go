@@ -3,12 +3,14 @@ package backfill
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/delivery"
 	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/store"
+	"github.com/hookmedic/hookmedic/internal/window"
 )
 
 // Draft is a gap that is not stored, or not yet closed, with what a search would make of it.
@@ -17,8 +19,8 @@ type Draft struct {
 	Hook *catalog.Hook
 	// Live is the subscription as the provider lists it now, if it does.
 	Live *provider.Live
-	// Dead is set if the subscription is known to be gone, so that nothing is being retried.
-	Dead bool
+	// DeadSince is set if the subscription is known to have sent nothing from then until now.
+	DeadSince time.Time
 	// Account has the events that would be sent as pending.
 	Account gap.Account
 }
@@ -47,9 +49,10 @@ func (b *Backfiller) Preview(ctx context.Context, drafts []*Draft, seen func(Sig
 			t.subscription.Subscription, t.subscription.KnownID = declared.Over(draft.Live.Subscription), draft.Live.ID
 			t.stalled = draft.Hook.Queues() && draft.Live.Health.Stalled()
 		}
-		if now := store.At(b.DB.Now()); draft.Dead {
+		if now := store.At(b.DB.Now()); !draft.DeadSince.IsZero() {
 			t.stalled = false
-			t.evidence = append(t.evidence, gap.Span{Kind: gap.Dead, Since: cmp.Or(draft.Gap.TypedAt, now), Until: now})
+			since := window.Earlier(draft.DeadSince, cmp.Or(draft.Gap.TypedAt, now).Time)
+			t.evidence = append(t.evidence, gap.Span{Kind: gap.Dead, Since: store.At(since), Until: now})
 		}
 		targets, draftOf[t] = append(targets, t), draft
 	}

@@ -112,9 +112,7 @@ func (c *check) run(ctx context.Context) error {
 		sub.found = sub.match.Drift
 	}
 	if c.DryRun {
-		c.rehearse()
-		_, err := c.date(ctx, c.DB)
-		return err
+		return c.rehearse(ctx)
 	}
 	// The gaps are on disk before any repair hides what caused them.
 	if err := c.writer.Tx(ctx, func(tx *store.Tx) error { return c.record(ctx, tx) }); err != nil {

@@ -29,8 +29,6 @@ func (c *check) bornAt(sub *watched) time.Time {
 
 // recordDeath keeps the span in which the subscription is known to have sent nothing.
 func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t trouble, bornAt time.Time) error {
-	span := gap.Span{HookID: sub.HookID, Kind: gap.Dead, Key: sub.Key, Since: store.At(c.listedAt), Until: store.At(c.listedAt)}
-	reborn := !bornAt.IsZero() && sub.Drift == Missing
 	switch {
 	case sub.Drift == Missing && sub.match.Live != nil && !sub.isNew():
 		// The listings were wrong, and it may have been delivering all along.
@@ -38,10 +36,27 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 	case sub.Drift != None && sub.action == "" && sub.adopted():
 		// Its events went to what is now the receiver.
 		return gap.Retract(ctx, tx, sub.HookID, sub.Key, sub.SeenAt.Time)
-	case reborn || t.dead && sub.Drift == sub.match.Drift:
-		latest, err := gap.LatestSpan(ctx, tx, sub.HookID, gap.Dead, sub.Key)
-		if err != nil {
+	case t.dead && t.cause != gap.Changed && sub.Drift != sub.match.Drift && !sub.LookedAt.IsZero() && !sub.hook.Queues():
+		if err := sub.hook.confirmOutage(ctx, tx, c.listedAt); err != nil {
 			return err
+		}
+	}
+	span, err := c.deadSpan(ctx, tx, sub, t, bornAt)
+	if err != nil || span.Until.IsZero() {
+		return err
+	}
+	return span.Save(ctx, tx)
+}
+
+// deadSpan returns what this listing adds to that evidence, or a span without an end if nothing.
+func (c *check) deadSpan(ctx context.Context, db store.Reader, sub *watched, t trouble, bornAt time.Time) (gap.Span, error) {
+	span := gap.Span{HookID: sub.HookID, Kind: gap.Dead, Key: sub.Key, Since: store.At(c.listedAt), Until: store.At(c.listedAt)}
+	reborn := !bornAt.IsZero() && sub.Drift == Missing
+	switch {
+	case reborn || t.dead && sub.Drift == sub.match.Drift:
+		latest, err := gap.LatestSpan(ctx, db, sub.HookID, gap.Dead, sub.Key)
+		if err != nil {
+			return span, err
 		}
 		if reborn {
 			span.Since, span.Until = store.At(bornAt), store.At(bornAt)
@@ -49,14 +64,10 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 		// Given longer between two looks, it could have come back, delivered, and been removed again.
 		unbroken := span.Until.Sub(latest.Until.Time) <= max(c.Type.Policy.RetrySpan, probeReach)
 		if unbroken && !latest.Until.Before(sub.DriftSince.Truncate(time.Millisecond)) {
-			span.ID = latest.ID
+			span.ID, span.Since = latest.ID, latest.Since
 		}
-	case t.dead && t.cause != gap.Changed && !sub.LookedAt.IsZero() && sub.hook.Queues():
-		span.Since = cmp.Or(c.lostQueueSince(sub), span.Since)
 	case t.dead && t.cause != gap.Changed && !sub.LookedAt.IsZero():
-		if err := sub.hook.confirmOutage(ctx, tx, c.listedAt); err != nil {
-			return err
-		}
+		span.Since = cmp.Or(c.lostQueueSince(sub), span.Since)
 	case t.dead && t.cause == gap.Missing:
 		// A family's new member has never had the hook.
 		span.Since = store.At(cmp.Or(c.joinedAfter, c.listedAt))
@@ -66,9 +77,12 @@ func (c *check) recordDeath(ctx context.Context, tx *store.Tx, sub *watched, t t
 		span.Until = store.At(cmp.Or(bornAt, sub.LookedAt.Time))
 		span.Since = cmp.Or(c.lostQueueSince(sub), span.Until)
 	default:
-		return nil
+		return gap.Span{}, nil
 	}
-	return span.Save(ctx, tx)
+	if sub.deadSince = (time.Time{}); t.dead {
+		sub.deadSince = span.Since.Time
+	}
+	return span, nil
 }
 
 // adopted reports whether the config has taken over a URL that the subscription was given elsewhere.

@@ -28,12 +28,13 @@ type memory struct {
 	Rejection    string
 	AskedAt      store.Time `db:"asked_at"`
 	LostID       string     `db:"lost_id"`
+	OldID        string     `db:"old_id"`
 	Handover     string
 	Handshake    bool
 }
 
 const memoryColumns = `live_id, settings, seen_at, looked_at, born_at, drift, drift_since, detail, last_failure, doomed_at, stalled_since,
-	repaired_at, repair_streak, rejection, asked_at, lost_id, handover, handshake`
+	repaired_at, repair_streak, rejection, asked_at, lost_id, old_id, handover, handshake`
 
 var saveMemory = `INSERT INTO subscriptions (hook_id, key, ` + memoryColumns + `) VALUES ?
 	ON CONFLICT (hook_id, key) DO UPDATE SET (` + memoryColumns + `) = (excluded.` + strings.Join(strings.Fields(memoryColumns), " excluded.") + `)`
@@ -41,6 +42,6 @@ var saveMemory = `INSERT INTO subscriptions (hook_id, key, ` + memoryColumns + `
 func (m *memory) save(ctx context.Context, tx *store.Tx) error {
 	return tx.Insert(ctx, saveMemory, [][]any{{
 		m.HookID, m.Key, m.LiveID, m.Settings, m.SeenAt, m.LookedAt, m.BornAt, m.Drift, m.DriftSince, m.Detail, m.LastFailure, m.DoomedAt, m.StalledSince,
-		m.RepairedAt, m.RepairStreak, m.Rejection, m.AskedAt, m.LostID, m.Handover, m.Handshake,
+		m.RepairedAt, m.RepairStreak, m.Rejection, m.AskedAt, m.LostID, m.OldID, m.Handover, m.Handshake,
 	}})
 }

@@ -140,6 +140,9 @@ func (c *check) remember(ctx context.Context, tx *store.Tx, sub *watched) error 
 		}
 		sub.Drift, sub.DriftSince = drift, store.At(c.listedAt)
 	}
+	if err := c.followLeftover(ctx, tx, sub); err != nil {
+		return err
+	}
 	sub.Detail, sub.DoomedAt, sub.StalledSince = "", store.Time{}, c.stalledSince(sub)
 	if live == nil {
 		if c.listedAt.Sub(sub.AskedAt.Time) > clockTolerance {

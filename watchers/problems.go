@@ -3,11 +3,13 @@ package watchers
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hookmedic/hookmedic/alerting"
 	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/gap"
+	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
 	"github.com/hookmedic/hookmedic/internal/store"
 	"github.com/hookmedic/hookmedic/internal/text"
@@ -18,6 +20,10 @@ func unseenProblem(sourceID int64) string  { return fmt.Sprintf("unseen %d", sou
 
 func repairProblem(hookID int64, key string) string { return fmt.Sprintf("repair %d %s", hookID, key) }
 func secretProblem(hookID int64, key string) string { return fmt.Sprintf("secret %d %s", hookID, key) }
+
+func leftoverProblem(hookID int64, key string) string {
+	return fmt.Sprintf("leftover %d %s", hookID, key)
+}
 
 func (c *check) raiseUnknown(ctx context.Context, tx *store.Tx, cause error) error {
 	return alerting.Raise(ctx, tx, "unknown "+c.Type.Name, alerting.Problem{
@@ -148,4 +154,25 @@ func (m Match) describe() string {
 		return "changed (" + strings.Join(m.Differences, ", ") + ")"
 	}
 	return string(m.Drift)
+}
+
+// followLeftover tells of a subscription that a repair has replaced and failed to delete.
+func (c *check) followLeftover(ctx context.Context, tx *store.Tx, sub *watched) error {
+	if sub.isNew() && sub.OldID == "" && (sub.match.Live.ID == sub.hook.keyring.LiveID || sub.unanswered()) {
+		sub.OldID = sub.LiveID
+	}
+	if sub.OldID == "" || sub.match.Drift == Unseen {
+		return nil
+	}
+	at := slices.IndexFunc(c.others, func(other provider.Live) bool { return other.ID == sub.OldID })
+	if at < 0 {
+		sub.OldID = ""
+		return alerting.Resolve(ctx, tx, leftoverProblem(sub.HookID, sub.Key), "It is gone.")
+	}
+	return alerting.Raise(ctx, tx, "leftover", alerting.Problem{
+		Key: leftoverProblem(sub.HookID, sub.Key), Severity: alerting.Error,
+		Title:  fmt.Sprintf("The old hook %s is still delivering to %s", c.nameOf(sub), secret.URL(c.others[at].URL)),
+		Detail: "hookmedic made a new one in its place and could not delete it, so each event goes to both.",
+		Next:   fmt.Sprintf("Delete the hook with the id %s at %s.", sub.OldID, c.Type.Title),
+	})
 }

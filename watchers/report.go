@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/hookmedic/hookmedic/internal/catalog"
 	"github.com/hookmedic/hookmedic/internal/gap"
@@ -40,11 +41,13 @@ type Report struct {
 type Finding struct {
 	Hook *catalog.Hook `json:"-"`
 	// Live is what the provider lists, if anything.
-	Live  *provider.Live `json:"-"`
-	Key   string         `json:"-"`
-	Name  string         `json:"name,omitempty"`
-	Event string         `json:"event"`
-	URL   string         `json:"url"`
+	Live *provider.Live `json:"-"`
+	// DeadSince is from when it is known to have sent the receiver nothing, if it still does not.
+	DeadSince time.Time `json:"-"`
+	Key       string    `json:"-"`
+	Name      string    `json:"name,omitempty"`
+	Event     string    `json:"event"`
+	URL       string    `json:"url"`
 	// State is "ok", "unmanaged", "unknown", or the drift that remains.
 	State       string   `json:"state"`
 	Differences []string `json:"differences,omitempty"`
@@ -107,7 +110,7 @@ func (s *watchedSource) report() Report {
 	for _, sub := range s.selected() {
 		hook := sub.hook
 		finding := Finding{
-			Hook: hook.Hook, Live: sub.match.Live, Name: hook.Name, Key: sub.Key, Event: sub.declared.Label(), URL: secret.URL(hook.URL), Action: sub.action,
+			Hook: hook.Hook, Live: sub.match.Live, DeadSince: sub.deadSince, Name: hook.Name, Key: sub.Key, Event: sub.declared.Label(), URL: secret.URL(hook.URL), Action: sub.action,
 			State: cmp.Or(string(sub.match.Drift), StateOK), Differences: sub.match.Differences, Receiver: "reachable", ReceiverError: hook.down,
 		}
 		if finding.Detail, finding.DoomedAt = sub.Detail, sub.DoomedAt; finding.Live != nil {

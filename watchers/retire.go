@@ -55,7 +55,7 @@ func orphanedProblems(ctx context.Context, db store.Reader, declared *catalog.Ca
 		if declared.Declares(sub.HookID, sub.Key) {
 			continue
 		}
-		problems = append(problems, repairProblem(sub.HookID, sub.Key), secretProblem(sub.HookID, sub.Key))
+		problems = append(problems, repairProblem(sub.HookID, sub.Key), secretProblem(sub.HookID, sub.Key), leftoverProblem(sub.HookID, sub.Key))
 		if declared.Hook(sub.HookID) == nil {
 			problems = append(problems, delivery.HookProblems(sub.HookID)...)
 		}

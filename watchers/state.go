@@ -63,6 +63,8 @@ type watched struct {
 	// found is the drift before any repair.
 	found     Drift
 	repairErr error
+	// deadSince is from when it is known to have sent nothing, if it still does not.
+	deadSince time.Time
 	// issuedAt is when this check got the secret of a subscription that it had created.
 	issuedAt time.Time
 }

@@ -174,3 +174,12 @@ func TestHostFromASecretStaysOutOfErrors(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestTwoSourcesShareAHookOnlyAsDifferentApps(t *testing.T) {
+	const source = `{name: %s, provider: shopify, shop: acme, token: t, secret: %s, hooks: [{url: "https://example.com/", events: [orders/create]}]}`
+	for secret, want := range map[string]string{"same": `already declared for this account and URL by "a"`, "other": "<nil>"} {
+		if _, err := load(t, fmt.Sprintf("sources: ["+source+", "+source+"]", "a", "same", "b", secret)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s secret: %v", secret, err)
+		}
+	}
+}

@@ -22,7 +22,7 @@ const (
 	blockedPause  = 15 * time.Second
 	// sweepShare keeps looks through a whole backlog to a twentieth of the time.
 	sweepShare = 20
-	frontRows  = 32
+	leastFront = 32
 )
 
 // feed is one hook's share of a lane.
@@ -47,8 +47,9 @@ type feed struct {
 	blockedUntil      time.Time
 	// idleUntil spaces out the looks at a backlog that is all waiting behind something else.
 	idleUntil time.Time
-	// narrowUntil is until when to look only at the front of a backlog whose records are few.
+	// narrowUntil is until when to look only at the first frontRows of a backlog whose records are few.
 	narrowUntil time.Time
+	frontRows   int
 	// proven is set once deliveries have been prepared, which ends any problem about that.
 	proven bool
 }
@@ -110,7 +111,7 @@ func (f *feed) heads(ctx context.Context, db store.Reader, now time.Time, m mode
 func (f *feed) front(ctx context.Context, db store.Reader, now time.Time) (heads []*queued, err error) {
 	err = db.Select(ctx, &heads, selectQueued+`(
 			SELECT * FROM deliveries WHERE hook_id = ? AND state = 'pending' AND due_at <= ? ORDER BY due_at, id LIMIT ?
-		) d WHERE `+isHead+` ORDER BY d.due_at, d.id`, f.hook.ID, store.At(now), frontRows, f.hook.SiblingIDs())
+		) d WHERE `+isHead+` ORDER BY d.due_at, d.id`, f.hook.ID, store.At(now), f.frontRows, f.hook.SiblingIDs())
 	return heads, err
 }
 
@@ -143,9 +144,9 @@ func (l *lane) next(ctx context.Context, f *feed, m mode) ([]*queued, error) {
 		}
 	}
 	heads, err := f.heads(ctx, l.DB, l.DB.Now(), m, "", limit)
-	if len(heads) < min(limit, frontRows) {
+	if len(heads) < limit {
 		// It has read the whole backlog, and doing so for each delivery of a long run would be quadratic.
-		f.narrowUntil = time.Now().Add(sweepShare * time.Since(started))
+		f.narrowUntil, f.frontRows = time.Now().Add(sweepShare*time.Since(started)), max(leastFront, 2*len(heads))
 	}
 	return heads, err
 }

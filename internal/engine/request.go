@@ -23,7 +23,12 @@ type Request struct {
 	SendAll bool
 }
 
-var eventSpelling = strings.NewReplacer("/", "_", ".", "_", ":", "_")
+var separators = strings.NewReplacer("/", "_", ".", "_", ":", "_")
+
+// plain is the same for the spellings that a provider's API, docs and bodies have for one event.
+func plain(event string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(separators.Replace(strings.ToLower(strings.TrimSpace(event))), "_events"), "s")
+}
 
 // ResolveEvents returns the config's spelling of typed event names.
 func ResolveEvents(declared *catalog.Catalog, typed []string) ([]string, error) {
@@ -36,9 +41,7 @@ func ResolveEvents(declared *catalog.Catalog, typed []string) ([]string, error) 
 		}
 	}
 	for _, name := range typed {
-		at := slices.IndexFunc(known, func(event string) bool {
-			return strings.EqualFold(eventSpelling.Replace(event), eventSpelling.Replace(strings.TrimSpace(name)))
-		})
+		at := slices.IndexFunc(known, func(event string) bool { return plain(event) == plain(name) })
 		if at < 0 {
 			return nil, fmt.Errorf("no hook in the config has the event %q%s", name, text.Suggest(name, known))
 		}
@@ -85,5 +88,5 @@ func RepairDrafts(report watchers.Report, now time.Time) []*backfill.Draft {
 }
 
 func draftOf(finding watchers.Finding, g *gap.Gap) *backfill.Draft {
-	return &backfill.Draft{Gap: g, Hook: finding.Hook, Live: finding.Live, Dead: finding.State == string(watchers.Missing)}
+	return &backfill.Draft{Gap: g, Hook: finding.Hook, Live: finding.Live, DeadSince: finding.DeadSince}
 }

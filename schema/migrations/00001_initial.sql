@@ -112,6 +112,8 @@ CREATE TABLE subscriptions (
     -- Set from a repair that may issue a secret until its answer. Without one, the id is lost_id.
     asked_at      BIGINT NOT NULL,
     lost_id       TEXT NOT NULL,
+    -- One that a repair has replaced, and that is still listed.
+    old_id        TEXT NOT NULL,
     -- What the operator must do with an issued secret, until the receiver has accepted it.
     handover      TEXT NOT NULL,
     handshake     BOOLEAN NOT NULL,

@@ -127,7 +127,9 @@ func TestBackfillOfOneEventLeavesTheHooksOthers(t *testing.T) {
 		w.project.Open(fake.Issue, "", false)
 	})
 	w.Pass(time.Minute)
-	w.Request(enginetest.Typed{Since: time.Hour, Events: []string{"push"}})
+	events, err := engine.ResolveEvents(w.Catalog, []string{"Push_Events"})
+	w.OK(err)
+	w.Request(enginetest.Typed{Since: time.Hour, Events: events})
 	w.OK(w.Drain(t.Context(), engine.Drain{Gaps: func(g *gap.Gap) bool { return g.Cause == gap.Requested }}))
 	w.wantRecovered("push main")
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/delivery"
+	"github.com/hookmedic/hookmedic/internal/engine"
 	"github.com/hookmedic/hookmedic/internal/engine/enginetest"
+	"github.com/hookmedic/hookmedic/internal/gap"
 	"github.com/hookmedic/hookmedic/watchers"
 	"github.com/hookmedic/hookmedic/watchers/patreon"
 	"github.com/hookmedic/hookmedic/watchers/patreon/fake"
@@ -147,4 +149,15 @@ func TestHookThatIsNoLongerManagedIsNotReportedAsFlushed(t *testing.T) {
 	w.Watch(time.Hour)
 	enginetest.Equal(t, "left to the provider's retries", w.Gap().Deferred, 1)
 	enginetest.Equal(t, "status", w.Gap().Status, "settling")
+}
+
+func TestDryRunCountsWhatTheRepairWouldSend(t *testing.T) {
+	w := watchedPledges(t)
+	w.lose()
+	w.join("missed", 500)
+	w.step()
+	drafts := engine.RepairDrafts(w.Check(t.Context(), watchers.Options{Repair: true, DryRun: true})[0], w.Clock.Now())
+	w.OK(w.Backfiller.Preview(t.Context(), drafts, nil, nil))
+	enginetest.Equal(t, "preview", drafts[0].Account, gap.Account{Found: 1, Pending: 1})
+	w.wantEnd("missed*", 0)
 }

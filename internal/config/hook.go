@@ -1,0 +1,145 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hookmedic/hookmedic/internal/apiclient"
+	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/internal/text"
+)
+
+const (
+	defaultConcurrency = 32
+	maxConcurrency     = 256
+)
+
+// Hook is a declared hook.
+type Hook struct {
+	provider.Declaration
+	Config provider.HookConfig
+	// Name may be empty.
+	Name     string
+	URL      string
+	Schedule Schedule
+	// Managed is false for a hook that is declared elsewhere, and so never listed or repaired.
+	Managed bool
+	// DuplicatesOK says that the receiver is idempotent.
+	DuplicatesOK bool
+	// Probe is nil if the receiver is not probed.
+	Probe *Probe
+	// Rate caps deliveries a second; zero means no cap.
+	Rate        float64
+	Concurrency int
+}
+
+// routes yields each topic, with what another hook must share to deliver the same events.
+func (h *Hook) routes() iter.Seq2[string, string] {
+	return func(yield func(topic, identity string) bool) {
+		for _, sub := range h.Subscriptions {
+			for _, topic := range sub.Topics() {
+				if !yield(topic, fmt.Sprint(topic, " ", h.Address, sub.Options)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Unreachable words a failed request to the receiver. Such errors name the host, which may have
+// come from a secret.
+func (h *Hook) Unreachable(err error) string {
+	message := secret.WithoutURL(err).Error()
+	if address, err := url.Parse(h.Address); err == nil && !strings.Contains(h.URL, address.Hostname()) {
+		message = secret.Redact(message, address.Hostname())
+	}
+	return text.Cut(text.Line(message), 200)
+}
+
+// Probe is the request that shows whether a receiver is up.
+type Probe struct {
+	URL    string `key:"url"`
+	Method string `key:"method"`
+	// Expect lists the statuses that mean "up". By default all do but 502, 503 and 504.
+	Expect []int `key:"expect"`
+}
+
+func (d *decoder) hook(n node, api provider.Source, schedule Schedule, sourceSecret secret.Value) (*Hook, error) {
+	common := struct {
+		Name        string       `key:"name"`
+		URL         string       `key:"url"`
+		Events      []string     `key:"events"`
+		Secret      secret.Value `key:"secret"`
+		Schedule    string       `key:"schedule"`
+		Managed     bool         `key:"managed"`
+		Duplicates  string       `key:"duplicates"`
+		Probe       node         `key:"probe"`
+		Rate        float64      `key:"rate"`
+		Concurrency int          `key:"concurrency"`
+	}{Managed: true, Duplicates: "hold", Concurrency: defaultConcurrency}
+	own := api.NewHookConfig()
+	if err := d.fill(n, &common, own); err != nil {
+		return nil, err
+	}
+	hook := &Hook{
+		Config: own, Name: common.Name, URL: common.URL, Managed: common.Managed, Rate: common.Rate, Concurrency: common.Concurrency,
+		DuplicatesOK: strings.EqualFold(common.Duplicates, "ok"),
+	}
+	switch {
+	case hook.URL == "":
+		return nil, n.errorf("this hook needs a url")
+	case !hook.DuplicatesOK && !strings.EqualFold(common.Duplicates, "hold"):
+		return nil, n.child("duplicates").errorf(`duplicates must be "ok" or "hold"`)
+	case hook.Concurrency > maxConcurrency:
+		return nil, n.child("concurrency").errorf("concurrency can be %d at most", maxConcurrency)
+	}
+	if hook.Name != "" {
+		if err := checkName(n, hook.Name); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if hook.Schedule, err = parseSchedule(n, common.Schedule, schedule); err != nil {
+		return nil, err
+	}
+	if hook.Declaration, err = own.Declare(provider.Hook{URL: hook.URL, Events: common.Events, Secret: common.Secret.Or(sourceSecret)}); err != nil {
+		return nil, locate(n, err)
+	}
+	hook.Address = cmp.Or(hook.Address, hook.URL)
+	hook.Probe, err = d.probe(common.Probe, hook.Address)
+	return hook, err
+}
+
+func (d *decoder) probe(n node, hookURL string) (*Probe, error) {
+	probe := &Probe{Method: http.MethodHead}
+	if n.shape == scalar {
+		var wanted struct {
+			Probe bool `key:"probe"`
+		}
+		if err := d.fill(node{shape: mapping, children: []node{n}}, &wanted); err != nil || !wanted.Probe {
+			return nil, err
+		}
+	} else if err := d.fill(n, probe); err != nil {
+		return nil, err
+	}
+	if probe.Method = strings.ToUpper(probe.Method); !slices.Contains([]string{http.MethodHead, http.MethodGet, http.MethodOptions, http.MethodPost}, probe.Method) {
+		return nil, n.child("method").errorf("method must be HEAD, GET, OPTIONS or POST")
+	}
+	if slices.ContainsFunc(probe.Expect, func(status int) bool { return status < 200 || status > 599 }) {
+		return nil, n.child("expect").errorf("expect must be HTTP statuses, such as 200")
+	}
+	if _, err := apiclient.ParseURL(cmp.Or(probe.URL, hookURL)); err != nil {
+		if probe.URL == "" {
+			return nil, nil // The provider accepted the hook's address, so it is a queue or a bus.
+		}
+		return nil, n.child("url").errorf("url %v", err)
+	}
+	probe.URL = cmp.Or(probe.URL, hookURL)
+	return probe, nil
+}
