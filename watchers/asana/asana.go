@@ -40,11 +40,20 @@ type source struct {
 	api         api
 	host        *provider.Host
 
-	// targets has the resource and URL of each declared hook. Only Declare uses it.
-	targets map[[2]string]bool
+	claims  *claims
 	caller  atomic.Pointer[caller]
 	sweptAt atomic.Int64
 }
+
+// claims is what all the sources of one workspace have declared. Only Declare writes to it.
+type claims struct {
+	// targets has the resource and URL of each hook.
+	targets map[[2]string]bool
+	// slots has the source that keeps each journal.
+	slots map[string]*source
+}
+
+type workspaceKey string
 
 var (
 	_ provider.Metered   = (*source)(nil)
@@ -85,9 +94,10 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	shared, _ := setup.Host.Shared.LoadOrStore(workspaceKey(workspace), &claims{targets: map[[2]string]bool{}, slots: map[string]*source{}})
 	return &source{
 		workspace: workspace, credentials: c.Credentials, journalling: c.Journal,
-		api: api{client}, host: setup.Host, targets: map[[2]string]bool{},
+		api: api{client}, host: setup.Host, claims: shared.(*claims),
 	}, nil
 }
 

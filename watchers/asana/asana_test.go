@@ -38,6 +38,13 @@ func TestGidsAreTakenAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestHookThatTwoSourcesDeclareIsRefused(t *testing.T) {
+	t.Parallel()
+	const keys = `provider: asana, api_url: "http://127.0.0.1:1", workspace: 12, token: T, hooks: [{url: "http://127.0.0.1:1/asana", resource: 34}]`
+	_, err := config.Parse("sources: [{name: one, "+keys+"}, {name: two, "+keys+"}]", t.TempDir(), []provider.Type{Type}, nil)
+	enginetest.Contains(t, fmt.Sprint(err), "already declared")
+}
+
 func TestBadConfigSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	for hooks, want := range map[string]string{
@@ -133,15 +140,15 @@ func FuzzStreamedEventsSurviveTheJournal(f *testing.F) {
 	f.Add(`null,7,{"resource":null,"created_at":"0000-01-01T00:00:00+01:00","change":{}}`)
 	f.Fuzz(func(t *testing.T, events string) {
 		answer := apiclient.Answer{Status: http.StatusOK, Body: []byte(`{"sync":"b","data":[` + strings.ToValidUTF8(events, "") + `]}`)}
-		page, err := readStreamPage(answer, "a", time.Now().UTC())
-		if err != nil || len(page.events) == 0 {
+		streamed, err := readStreamPage(answer, "a", time.Now().UTC())
+		if err != nil || len(streamed.events) == 0 {
 			return
 		}
-		stored, err := unpack(pack(page.events))
-		if err != nil || !reflect.DeepEqual(stored, page.events) {
-			t.Fatalf("stored %s (%v), want %s", compact(stored), err, compact(page.events))
+		stored, err := unpack(pack(page{Events: streamed.events}))
+		if err != nil || !reflect.DeepEqual(stored.Events, streamed.events) {
+			t.Fatalf("stored %s (%v), want %s", compact(stored.Events), err, compact(streamed.events))
 		}
-		for _, e := range stored {
+		for _, e := range stored.Events {
 			if body := e.recovered("12", provider.Exact).Message.Body; !json.Valid(body) {
 				t.Fatalf("%s is not JSON", body)
 			}

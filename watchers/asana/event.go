@@ -125,7 +125,7 @@ func (e *event) recovered(workspace string, fidelity provider.Fidelity) provider
 		kind = provider.State
 	}
 	return provider.Event{
-		ID: e.id(workspace), Name: subject.Type + "." + e.Action, Record: subject.Type + " " + subject.GID,
+		ID: e.id(workspace), Name: subject.Type + "." + e.Action, Record: subject.GID,
 		Kind: kind, Fidelity: fidelity, At: e.CreatedAt.Time, Version: e.CreatedAt.Time, Message: envelope(compact(e)),
 	}
 }

@@ -43,16 +43,16 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 		return refuse("url", err.Error())
 	}
 	resource := gidIn(c.Resource, resourceAddress)
-	target := [2]string{resource, hook.URL}
+	target, claimed := [2]string{resource, hook.URL}, c.source.claims
 	switch {
 	case len(hook.Events) > 0:
 		return refuse("events", "is not for Asana: a hook takes filters, such as filters: [{resource_type: task, action: added}]")
 	case resource == "":
 		return refuse("resource", "must be the gid of the project, task or other resource that the hook watches, such as 1204567890123456")
-	case c.source.targets[target]:
-		return refuse("resource", resource+" is already declared for this URL, and Asana allows that once; give one hook all the filters")
+	case claimed.targets[target]:
+		return refuse("resource", resource+" is already declared for this URL, and would be delivered twice; give one hook all the filters")
 	}
-	c.source.targets[target] = true
+	claimed.targets[target], claimed.slots[c.source.slot(resource)] = true, c.source
 	sub := provider.Subscription{Key: keyPrefix + resource, URL: hook.URL}
 	if c.Filters != nil {
 		for i := range c.Filters {

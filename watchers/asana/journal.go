@@ -1,6 +1,7 @@
 package asana
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -24,9 +25,16 @@ const (
 // none of their events is later than.
 type journal struct {
 	memory provider.Memory
-	// name is the user and the resource.
+	// name is the user and the slot.
 	name     string
 	resource string
+}
+
+// page is the events of one answer.
+type page struct {
+	// After is a time at which none of them had reached the stream.
+	After  time.Time `json:"after"`
+	Events []event   `json:"events"`
 }
 
 func (s *source) memory() provider.Memory { return s.host.Memory("asana " + s.workspace) }
@@ -36,8 +44,20 @@ func (s *source) journalOf(ctx context.Context, resource string) (journal, error
 	if err != nil {
 		return journal{}, err
 	}
-	return journal{memory: s.memory(), name: me.user + "/" + resource, resource: resource}, nil
+	return journal{memory: s.memory(), name: me.user + "/" + s.slot(resource), resource: resource}, nil
 }
+
+// slot is the resource, with a "+" for each earlier source that has it too. Sources share no
+// journal, as one's sync token may be refused to another.
+func (s *source) slot(resource string) string {
+	slot := resource
+	for s.othersKeep(slot) {
+		slot += "+"
+	}
+	return slot
+}
+
+func (s *source) othersKeep(slot string) bool { return cmp.Or(s.claims.slots[slot], s) != s }
 
 func (j journal) headKey() string { return headPrefix + j.name }
 
@@ -66,38 +86,38 @@ func (j journal) edit(ctx context.Context, work func(context.Context, provider.E
 }
 
 // save stores the events together with the token that follows them: Asana may refuse an earlier one.
-func (j journal) save(ctx context.Context, editor provider.Editor, h *head, events []event) error {
+func (j journal) save(ctx context.Context, editor provider.Editor, h *head, read page) error {
 	values := map[string][]byte{}
-	if len(events) > 0 {
+	if len(read.Events) > 0 {
 		h.Pages++
-		values[fmt.Sprintf("%s %012d", j.pageKey(h.Stamp), h.Pages)] = pack(events)
+		values[fmt.Sprintf("%s %012d", j.pageKey(h.Stamp), h.Pages)] = pack(read)
 	}
 	values[j.headKey()] = compact(h)
 	return editor.Put(ctx, values)
 }
 
-func pack(events []event) []byte { return s2.Encode(nil, compact(events)) }
+func pack(read page) []byte { return s2.Encode(nil, compact(read)) }
 
-func unpack(page []byte) (events []event, err error) {
-	if page, err = s2.Decode(nil, page); err == nil {
-		err = json.Unmarshal(page, &events)
+func unpack(packed []byte) (read page, err error) {
+	if packed, err = s2.Decode(nil, packed); err == nil {
+		err = json.Unmarshal(packed, &read)
 	}
-	return events, err
+	return read, err
 }
 
-// pages yields the events of each page in a range of keys.
-func (j journal) pages(ctx context.Context, from, to string) iter.Seq2[[]event, error] {
-	return func(yield func([]event, error) bool) {
+// pages yields those in a range of keys.
+func (j journal) pages(ctx context.Context, from, to string) iter.Seq2[page, error] {
+	return func(yield func(page, error) bool) {
 		for entry, err := range j.memory.Scan(ctx, from, to) {
-			var events []event
+			var read page
 			if err == nil {
-				events, err = unpack(entry.Value)
+				read, err = unpack(entry.Value)
 			}
 			if err != nil {
-				yield(nil, fmt.Errorf("read the journal: %w", err))
+				yield(page{}, fmt.Errorf("read the journal: %w", err))
 				return
 			}
-			if !yield(events, nil) {
+			if !yield(read, nil) {
 				return
 			}
 		}
@@ -109,7 +129,7 @@ func (j journal) forget(ctx context.Context, since time.Time) error {
 	return j.edit(ctx, func(ctx context.Context, editor provider.Editor, h *head) error {
 		// The head goes first, so that it never claims events that are gone.
 		h.clip(since)
-		if err := j.save(ctx, editor, h, nil); err != nil {
+		if err := j.save(ctx, editor, h, page{}); err != nil {
 			return err
 		}
 		if err := editor.Forget(ctx, j.pageKey(time.Time{}), j.pageKey(since)); err != nil || !h.Stamp.Before(since) {

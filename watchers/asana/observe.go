@@ -67,14 +67,14 @@ func (s *source) Observe(ctx context.Context, observation provider.Observation) 
 func (r *reader) turn(ctx context.Context) (more bool, err error) {
 	err = r.edit(ctx, func(ctx context.Context, editor provider.Editor, h *head) error {
 		for range pagesPerTurn {
-			var events []event
-			if events, more, err = r.advance(ctx, h); err != nil {
+			var read page
+			if read, more, err = r.advance(ctx, h); err != nil {
 				return err
 			}
-			if err := r.save(ctx, editor, h, events); err != nil || !more {
+			if err := r.save(ctx, editor, h, read); err != nil || !more {
 				return err
 			}
-			if r.read += int64(len(events)); r.progress != nil {
+			if r.read += int64(len(read.Events)); r.progress != nil {
 				r.progress("copying the events of resource "+r.resource, r.read, 0)
 			}
 		}
@@ -87,9 +87,9 @@ func (r *reader) turn(ctx context.Context) (more bool, err error) {
 }
 
 // advance moves the head over one answer, and returns the events to store with it.
-func (r *reader) advance(ctx context.Context, h *head) (events []event, more bool, err error) {
+func (r *reader) advance(ctx context.Context, h *head) (read page, more bool, err error) {
 	askedAt := r.host.Now()
-	page, err := r.stream(ctx, r.resource, h.Sync)
+	answer, err := r.stream(ctx, r.resource, h.Sync)
 	now := r.host.Now()
 	switch {
 	case refused(err):
@@ -99,35 +99,38 @@ func (r *reader) advance(ctx context.Context, h *head) (events []event, more boo
 			h.end(h.Obstacle)
 		}
 		h.stamp(nil, now)
-		return nil, false, nil
+		return page{}, false, nil
 	case err != nil:
-		return nil, false, err
-	case page.restarted:
+		return page{}, false, err
+	case answer.restarted:
 		if len(h.Runs) == 0 && r.healthy {
 			h.Vouched = now.Add(-eventLag - freshListing)
 		}
-		h.begin(page.sync, window.Later(now, page.date))
+		h.begin(answer.sync, window.Later(now, answer.date))
 		h.Obstacle = ""
-		return nil, false, nil
+		return page{}, false, nil
 	}
-	reached := h.stamp(page.events, now)
-	if !page.more {
+	read = page{After: h.current().Until, Events: answer.events}
+	reached := h.stamp(answer.events, now)
+	if !answer.more {
 		reached = askedAt
 	}
-	h.Sync, h.Obstacle, h.current().Until = page.sync, "", window.Later(h.current().Until, reached)
+	h.Sync, h.Obstacle, h.current().Until = answer.sync, "", window.Later(h.current().Until, reached)
 	// A stream that grows faster than we may read it has no end to wait for.
-	return page.events, page.more && reached.Before(r.startedAt.Add(eventLag)), nil
+	return read, answer.more && reached.Before(r.startedAt.Add(eventLag)), nil
 }
 
-// sweep forgets old events in all the workspace's journals, also those whose hooks have left the config.
+// sweep forgets old events, also in the journals whose hooks have left the config. Those of other
+// sources are left to them, as their gaps may need more.
 func (s *source) sweep(ctx context.Context, keepSince time.Time) error {
 	now := s.host.Now()
 	if now.Sub(time.Unix(s.sweptAt.Load(), 0)) < sweepInterval {
 		return nil
 	}
 	for entry, err := range s.memory().Scan(ctx, headPrefix, headPrefix+lastKey) {
-		if err == nil {
-			err = journal{memory: s.memory(), name: strings.TrimPrefix(entry.Key, headPrefix)}.forget(ctx, keepSince)
+		name := strings.TrimPrefix(entry.Key, headPrefix)
+		if _, slot, _ := strings.Cut(name, "/"); err == nil && !s.othersKeep(slot) {
+			err = journal{memory: s.memory(), name: name}.forget(ctx, keepSince)
 		}
 		if err != nil {
 			return fmt.Errorf("forget old events: %w", err)

@@ -93,7 +93,7 @@ func (b *rebuilder) untraceable() string {
 		kinds = append(kinds, "changes that leave no story")
 	}
 	if b.filters.admit(typeTask, added) {
-		kinds = append(kinds, "additions to tags and first sections")
+		kinds = append(kinds, "additions to tags and first sections; tasks that only joined the project")
 	}
 	if b.filters.admit(typeStory, added) {
 		kinds = append(kinds, "deleted comments")

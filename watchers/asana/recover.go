@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	json "github.com/goccy/go-json"
 
@@ -97,7 +98,7 @@ func (r *recovery) catchUp(ctx context.Context) (current *head, err error) {
 		}
 		// What is rebuilt now must not come again from this token, should it work later.
 		h.end(h.Obstacle)
-		return r.journal.save(ctx, editor, h, nil)
+		return r.journal.save(ctx, editor, h, page{})
 	})
 	return current, err
 }
@@ -134,15 +135,20 @@ func (r *recovery) keyAfter(o hole) string {
 
 // replay reads on past the window's end, as there is no telling how late an event was streamed.
 func (r *recovery) replay(ctx context.Context, from, to string) error {
-	for events, err := range r.journal.pages(ctx, from, to) {
+	for read, err := range r.journal.pages(ctx, from, to) {
 		if err != nil {
 			return err
 		}
-		slices.SortStableFunc(events, inOrder)
-		for i := range events {
-			if found, ok := r.admit(&events[i], r.Window, provider.Exact); ok && !r.replaced[found.ID] {
-				r.pending = append(r.pending, found)
+		slices.SortStableFunc(read.Events, inOrder)
+		for i := range read.Events {
+			found, ok := r.admit(&read.Events[i], r.Window, provider.Exact)
+			if !ok || r.replaced[found.ID] {
+				continue
 			}
+			if r.outlasted(found.At, read.After) {
+				found.Earliest, found.At = found.At, read.After
+			}
+			r.pending = append(r.pending, found)
 		}
 		if len(r.pending) >= commitSize {
 			if err := r.commit(ctx); err != nil {
@@ -152,6 +158,13 @@ func (r *recovery) replay(ctx context.Context, from, to string) error {
 		}
 	}
 	return nil
+}
+
+// outlasted reports whether an event was still absent from the stream when its gap ended, which is
+// known to the second. Asana may then have handed it to the repaired hook, so for the engine it
+// lasts until then.
+func (r *recovery) outlasted(happenedAt, absentAt time.Time) bool {
+	return r.Silent && absentAt.After(happenedAt) && !r.Window.EndsAfter(absentAt.Add(time.Second))
 }
 
 // admit reports whether the hook would have had the event within a span.

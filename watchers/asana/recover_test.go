@@ -66,7 +66,7 @@ func TestRebuildGivesWhatTheHookWouldHaveHad(t *testing.T) {
 
 	w.Pass(time.Minute)
 	w.asana.Comment(old)
-	w.asana.Edit(strings.TrimPrefix(first.events[0].Record, "task "), "tags")
+	w.asana.Edit(first.events[0].Record, "tags")
 	enginetest.Equal(t, "ids after later edits", w.search(want).ids(), first.ids())
 }
 

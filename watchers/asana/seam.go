@@ -35,12 +35,12 @@ func (r *recovery) seamOf(ctx context.Context, o hole, span window.Window) (seam
 	divide := r.keyAfter(o)
 	s := seam{}
 	for late, keys := range map[bool][2]string{false: {r.journal.pageKey(near.Since), divide}, true: {divide, r.journal.endKey()}} {
-		for events, err := range r.journal.pages(ctx, keys[0], keys[1]) {
+		for read, err := range r.journal.pages(ctx, keys[0], keys[1]) {
 			if err != nil {
 				return nil, err
 			}
-			for i := range events {
-				if e := &events[i]; near.Contains(e.CreatedAt.Time) {
+			for i := range read.Events {
+				if e := &read.Events[i]; near.Contains(e.CreatedAt.Time) {
 					s.add(e, late, r.workspace)
 				}
 			}

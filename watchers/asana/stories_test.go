@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hookmedic/hookmedic/internal/engine/enginetest"
+	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/stage"
 	"github.com/hookmedic/hookmedic/internal/text"
 	"github.com/hookmedic/hookmedic/watchers"
@@ -368,4 +369,67 @@ func TestEventsThatNarrowedFiltersLeftOutAreRecovered(t *testing.T) {
 	live := w.asana.AddTask(fake.ProjectID)
 	w.Repair()
 	enginetest.Equal(t, "arrivals", w.arrivals(), task+" "+live+" "+task+"*")
+}
+
+func TestEventThatWasOnItsWayWhenTheHookWasMadeIsNotSentTwice(t *testing.T) {
+	w := newWorld(t, setting{filters: newTasks})
+	missed := w.lose()
+	w.look()
+	w.Pass(time.Minute)
+	w.asana.Lag(5 * time.Minute)
+	slow := w.asana.AddTask(fake.ProjectID)
+	w.Pass(time.Minute)
+	w.Repair()
+	w.settle()
+	enginetest.Equal(t, "arrivals", w.arrivals(), missed+"* "+slow)
+	enginetest.Equal(t, "held", w.Gap().Held, 1)
+}
+
+func TestQueueOfAFailingHookFollowsItToANewURL(t *testing.T) {
+	w := newWorld(t, setting{hook: "name: tasks,"})
+	w.Repair()
+	w.Pass(time.Hour)
+	old := w.receiver
+	defer old.Close()
+	old.Fail(http.StatusInternalServerError)
+	queued := w.asana.AddTask(fake.ProjectID)
+	w.Watch(time.Hour)
+	w.receiver = fake.StartReceiver(fake.Overwrite)
+	w.restart("token: "+stage.Token+",", "name: tasks,", w.receiver.URL)
+	w.Watch(30 * time.Minute)
+	enginetest.Equal(t, "arrivals and problems", w.arrivals()+w.OpenProblems(), queued+"*")
+}
+
+// share adds a second source of the workspace, whose own app has a hook on the same resource.
+func (w *world) share(keys string) {
+	w.Helper()
+	other := fake.StartReceiver(fake.Overwrite)
+	w.Cleanup(other.Close)
+	source := func(keys string, hook fake.Hook) string {
+		return fmt.Sprintf("{%s provider: asana, api_url: %q, workspace: %s, rate_limit: 6000000, hooks: [{url: %q, resource: %s, secret: %s}]}",
+			keys, w.proxy.URL, fake.WorkspaceID, hook.Target, hook.Resource, hook.Secret)
+	}
+	w.Start(Type, "sources: ["+source("name: work, token: "+stage.Token+",", w.hook)+", "+
+		source(keys+" name: other, token: "+fake.SecondToken+",", w.asana.Subscribe(fake.SecondToken, w.hook.Resource, other.URL))+"]")
+}
+
+func TestSourcesOfOneWorkspaceLeaveEachOthersJournalsAlone(t *testing.T) {
+	t.Parallel()
+	for name, keys := range map[string]string{"another token": "", "no journal": "journal: false,"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, setting{})
+			w.share(keys)
+			w.look()
+			w.Pass(time.Minute)
+			since, other := w.Clock.Now(), w.Catalog.Sources[1].API.(*source)
+			task := w.asana.AddTask(fake.ProjectID)
+			w.Pass(2 * time.Hour)
+			_, err := other.Recover(w.Context(), provider.Search{ID: "other", Wants: []provider.Want{w.wantSince(since)}}, &collector{state: map[string][]byte{}})
+			w.OK(err)
+			// It has no unfinished gap that needs the past.
+			w.OK(other.Observe(w.Context(), provider.Observation{KeepSince: w.Clock.Now().Add(-time.Hour)}))
+			found := w.search(w.wantSince(since))
+			enginetest.Equal(t, "events and losses", fmt.Sprint(found.summary(), found.losses), "exact task.added "+task+"[]")
+		})
+	}
 }
