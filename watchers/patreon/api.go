@@ -85,47 +85,53 @@ func (s *source) call(ctx context.Context, request apiclient.Request) (document 
 	return document, err
 }
 
-// walk runs read on each page of a listing, and returns no error only if it has seen all of it.
-// read gets the page's cursor, and returns its document. After a stale cursor it gets the first
-// page again.
-func walk(read func(cursor string) (gjson.Result, error)) (err error) {
-	for range listingTries {
-		err = walkOnce(read)
-		if refused, ok := errors.AsType[*refusal](err); !ok || !refused.staleCursor {
-			return err
-		}
-	}
-	return provider.Errorf(provider.Transient, "the listing's cursor went stale %d times", listingTries)
+// tally sets the entries of a listing against the total that it gave. What that total counts is not
+// documented, so a listing that falls short may or may not lack something.
+type tally struct {
+	Listed int64 `json:"listed"`
+	Total  int64 `json:"total"`
 }
 
-func walkOnce(read func(cursor string) (gjson.Result, error)) error {
-	var listed, promised int64
+func (t tally) short() bool { return t.Listed < t.Total }
+
+// cut reports whether it lacks more than the few that may come and go while a long listing is read.
+func (t tally) cut() bool { return t.Listed < t.Total-t.Total/100 }
+
+// walk runs read on each page of a listing, and returns no error only if it has reached the last.
+// read gets the page's cursor, and returns its document. After a stale cursor it gets the first
+// page again.
+func walk(read func(cursor string) (gjson.Result, error)) (tally, error) {
+	for range listingTries {
+		counted, err := walkOnce(read)
+		if refused, ok := errors.AsType[*refusal](err); !ok || !refused.staleCursor {
+			return counted, err
+		}
+	}
+	return tally{}, provider.Errorf(provider.Transient, "the listing's cursor went stale %d times", listingTries)
+}
+
+func walkOnce(read func(cursor string) (gjson.Result, error)) (counted tally, err error) {
 	followed := map[string]bool{}
 	for cursor := ""; !followed[cursor]; {
 		// A copy, or each cursor would keep its whole page.
 		followed[strings.Clone(cursor)] = true
 		document, err := read(cursor)
 		if err != nil {
-			return err
+			return counted, err
 		}
 		data, pagination := document.Get("data"), document.Get("meta.pagination")
 		if !data.IsArray() {
-			return provider.Errorf(provider.Transient, "the answer is not a list")
+			return counted, provider.Errorf(provider.Transient, "the answer is not a list")
 		}
-		listed += data.Get("#").Int()
-		if total := pagination.Get("total").Int(); cursor == "" || total < promised {
-			promised = total
+		counted.Listed += data.Get("#").Int()
+		if total := pagination.Get("total"); cursor == "" || total.Type == gjson.Number && total.Int() < counted.Total {
+			counted.Total = total.Int()
 		}
-		if cursor = nextCursor(document, pagination); cursor != "" {
-			continue
+		if cursor = nextCursor(document, pagination); cursor == "" {
+			return counted, nil
 		}
-		// A few may come and go while a long listing is read.
-		if listed < promised-promised/100 {
-			return provider.Errorf(provider.Transient, "the listing ended after %d of its %d entries", listed, promised)
-		}
-		return nil
 	}
-	return provider.Errorf(provider.Transient, "the listing's pages go round in a circle")
+	return counted, provider.Errorf(provider.Transient, "the listing's pages go round in a circle")
 }
 
 // nextCursor takes only the cursor from a link, which must not get the token.

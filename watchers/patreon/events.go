@@ -70,7 +70,7 @@ func (r *recovery) eventsOf(id string, known *record, history []change) (events 
 			}
 			event := provider.Event{
 				Want: i, ID: r.eventID(id, c), Name: c.Trigger, Record: id,
-				Kind: provider.State, Fidelity: provider.Rebuilt, At: c.latest().time(), Version: known.Version.time(),
+				Kind: provider.State, Fidelity: provider.Rebuilt, At: c.latest().time(), Version: known.Version.time(), Doubt: cmp.Or(c.Doubt, doubtOf(known, c, want)),
 			}
 			if c.Date == 0 {
 				event.Earliest = c.Earliest.time()
@@ -81,13 +81,24 @@ func (r *recovery) eventsOf(id string, known *record, history []change) (events 
 			if undoing := slices.IndexFunc(changes[at:], func(later change) bool { return slices.Contains(undoers[c.Trigger], later.Trigger) }); undoing >= 0 {
 				event.UndoneBy = r.eventID(id, changes[at+undoing])
 			}
-			if known.Gone && known.Copy == nil {
-				event.Doubt = "the record is gone and no copy of it was kept, so the body has little but its id"
-			}
 			events = append(events, event)
 		}
 	}
 	return events
+}
+
+func doubtOf(known *record, c change, want provider.Want) string {
+	switch {
+	case known.Gone && known.Copy == nil && c.Trigger == memberDelete:
+		return "no copy of the member was kept, so the body has little but its id; and if the member had paid, Patreon sends no such event"
+	case known.Gone && known.Copy == nil:
+		return "the record is gone and no copy of it was kept, so the body has little but its id"
+	// Held only where that costs little: nobody has vouched for the window, and the pledge brings the same body.
+	case c.Trigger == memberCreate && c.Date != 0 && want.Silent && !want.Typed && slices.Contains(want.Subscription.Events, pledgeCreate) &&
+		!slices.ContainsFunc(known.Changes, func(joined change) bool { return joined.Trigger == memberCreate && joined.Key == c.Key }):
+		return "no earlier snapshot shows whether the member had joined for free before this first pledge"
+	}
+	return ""
 }
 
 // outdone reports whether another change in the window stands for the one at a position: a later

@@ -60,6 +60,6 @@ func (s *source) lacksScope(ctx context.Context, failure error) bool {
 	if !forbidden(failure) {
 		return false
 	}
-	_, err := s.webhooks(ctx)
+	_, _, err := s.webhooks(ctx)
 	return err == nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func (s *source) List(ctx context.Context, declared []provider.Declared) (provider.Listing, error) {
-	hooks, err := s.webhooks(ctx)
+	hooks, counted, err := s.webhooks(ctx)
 	if err != nil {
 		return provider.Listing{}, err
 	}
@@ -36,33 +36,43 @@ func (s *source) List(ctx context.Context, declared []provider.Declared) (provid
 			return provider.Listing{}, err
 		case campaign != "":
 			listing.Live = append(listing.Live, live)
-		case slices.ContainsFunc(declared, func(d provider.Declared) bool { return d.URL == live.URL || d.KnownID == live.ID }):
+		case slices.ContainsFunc(declared, func(d provider.Declared) bool { return mayServe(live, d) }):
 			return provider.Listing{}, provider.Errorf(provider.Transient, "hook %s is listed without its campaign", live.ID)
 		}
+	}
+	// Its total may count other clients' hooks, so a short listing matters only if it would show one of ours as missing.
+	if counted.short() && slices.ContainsFunc(declared, func(d provider.Declared) bool {
+		return !slices.ContainsFunc(listing.Live, func(live provider.Live) bool { return mayServe(live, d) })
+	}) {
+		return provider.Listing{}, provider.Errorf(provider.Transient, "the listing ended after %d of its %d hooks", counted.Listed, counted.Total)
 	}
 	listing.Identity, err = s.identity(ctx, client)
 	return listing, err
 }
 
+func mayServe(live provider.Live, d provider.Declared) bool {
+	return d.URL == live.URL || d.KnownID == live.ID
+}
+
 // webhooks returns the hooks of all the client's campaigns.
-func (s *source) webhooks(ctx context.Context) ([]gjson.Result, error) {
+func (s *source) webhooks(ctx context.Context) ([]gjson.Result, tally, error) {
 	if !s.clientHidden.Load() {
-		if hooks, err := s.webhooksWith(ctx, "campaign,client"); !askedTooMuch(err) {
-			return hooks, err
+		if hooks, counted, err := s.webhooksWith(ctx, "campaign,client"); !askedTooMuch(err) {
+			return hooks, counted, err
 		}
 	}
-	hooks, err := s.webhooksWith(ctx, "campaign")
+	hooks, counted, err := s.webhooksWith(ctx, "campaign")
 	// After a failure, the next listing asks for the client again.
 	s.clientHidden.Store(err == nil)
 	if forbidden(err) {
 		err = fmt.Errorf("%w (the token must be current, and have the scope w:campaigns.webhook)", err)
 	}
-	return hooks, err
+	return hooks, counted, err
 }
 
-func (s *source) webhooksWith(ctx context.Context, include string) (hooks []gjson.Result, err error) {
+func (s *source) webhooksWith(ctx context.Context, include string) (hooks []gjson.Result, counted tally, err error) {
 	query := url.Values{"include": {include}, "fields[webhook]": {"last_attempted_at,num_consecutive_times_failed,paused,secret,triggers,uri"}}
-	err = walk(func(cursor string) (gjson.Result, error) {
+	counted, err = walk(func(cursor string) (gjson.Result, error) {
 		if cursor == "" {
 			hooks = nil
 		}
@@ -70,7 +80,7 @@ func (s *source) webhooksWith(ctx context.Context, include string) (hooks []gjso
 		hooks = append(hooks, document.Get("data").Array()...)
 		return document, err
 	})
-	return hooks, err
+	return hooks, counted, err
 }
 
 func liveOf(hook gjson.Result) (provider.Live, error) {

@@ -30,6 +30,8 @@ type look struct {
 	without          []string
 	campaignResource string
 	seen             idSet
+	// counted is the listing, and the records that were asked after.
+	counted tally
 	// unconfirmed counts the records that left the listing, and about which Patreon would not say more.
 	unconfirmed int
 }
@@ -46,9 +48,9 @@ func (s *source) newLook(k *kind, current *state, progress func(string, int64, i
 }
 
 // all reads the whole listing, and then asks after each record that was not in it.
-func (l *look) all(ctx context.Context) error {
+func (l *look) all(ctx context.Context) (err error) {
 	began, pages := l.now(), 0
-	err := walk(func(cursor string) (gjson.Result, error) {
+	l.counted, err = walk(func(cursor string) (gjson.Result, error) {
 		if pages++; cursor == "" {
 			pages = 1
 		}
@@ -62,7 +64,7 @@ func (l *look) all(ctx context.Context) error {
 	}
 	return l.editState(ctx, l.kind, func(current *state) {
 		current.BeganAt, current.EndedAt = max(current.BeganAt, began), l.now()
-		current.Pages, current.Campaign = pages, []byte(l.campaignResource)
+		current.Pages, current.Counted, current.Campaign = pages, l.counted, []byte(l.campaignResource)
 		if current.Since == 0 && l.keeping(l.kind) >= keepMarks {
 			current.Since = current.EndedAt
 		}
@@ -95,10 +97,11 @@ func (l *look) entries(document gjson.Result) ([]*entry, error) {
 	return entries, err
 }
 
-// absent must follow a complete listing. Even then only the API's own 404 is a deletion, since
-// receivers revoke access and delete content on one.
+// absent asks after records only if the listing was complete. Even then only the API's own 404 is a
+// deletion, since receivers revoke access and delete content on one.
 func (l *look) absent(ctx context.Context, began instant) error {
 	var buried []*entry
+	cut := l.counted.cut()
 	for stored, err := range l.memory().Scan(ctx, l.kind.recordKey(""), l.kind.recordKey(lastKey)) {
 		if err != nil {
 			return err
@@ -111,10 +114,14 @@ func (l *look) absent(ctx context.Context, began instant) error {
 		if err != nil {
 			return err
 		}
-		if !known.Gone {
+		switch {
+		case known.Gone:
+			if buried = append(buried, l.goneEntry(id)); len(buried) == batchSize {
+				err, buried = l.revisit(ctx, buried, began), nil
+			}
+		case !cut:
+			l.counted.Listed++
 			err = l.confirm(ctx, id)
-		} else if buried = append(buried, l.goneEntry(id)); len(buried) == batchSize {
-			err, buried = l.revisit(ctx, buried, began), nil
 		}
 		if err != nil {
 			return err

@@ -62,6 +62,14 @@ func pledgeHistory(e *entry) []change {
 		}
 	}
 	slices.SortFunc(history, func(a, b change) int { return cmp.Or(cmp.Compare(a.Date, b.Date), byTrigger(a, b)) })
+	for i := len(history) - 1; i >= 0; i-- {
+		if history[i].oneTime() {
+			history[i].Doubt = e.giftDoubt()
+		}
+		if history[i].Trigger == pledgeCreate {
+			break
+		}
+	}
 	var changes []change
 	for i, event := range history {
 		// All but the first pledge change a member who was there already.
@@ -72,12 +80,23 @@ func pledgeHistory(e *entry) []change {
 	return changes
 }
 
+// giftDoubt is about the member's current pledge.
+func (e *entry) giftDoubt() string {
+	if e.attribute("is_gifted").Bool() {
+		return "the membership is a gift, for which Patreon sends no pledge event"
+	}
+	return ""
+}
+
+// hasPaid is false for a post.
+func (e *entry) hasPaid() bool { return e.attributes.Get("campaign_lifetime_support_cents").Int() > 0 }
+
 // inferForMember covers what the pledge history does not: it has nothing on free members, and has
 // been reported to leave out upgrades and downgrades.
 func inferForMember(s *sighting) {
 	status, started := s.attribute("patron_status").Str, instantOf(timeOf(s.attribute("pledge_relationship_start")))
 	if s.first {
-		inferArrival(s)
+		inferArrival(s, started)
 	} else if s.differs() {
 		s.journal(memberUpdate)
 	}
@@ -86,8 +105,9 @@ func inferForMember(s *sighting) {
 	}
 	switch {
 	case s.first && explains(s.history, pledgeCreate), explains(s.fresh, pledgeCreate):
-	case started != 0 && (s.first || s.changed("pledge_relationship_start")):
-		s.journal(pledgeCreate).Date = started
+	case started != 0 && status != "" && (s.first || s.changed("pledge_relationship_start")):
+		pledged := s.journal(pledgeCreate)
+		pledged.Date, pledged.Doubt = started, s.giftDoubt()
 	case s.first:
 	// A cancellation or a pause may bring the amount to 0, and is no change of pledge.
 	case s.changed("will_pay_amount_cents") && s.attribute("will_pay_amount_cents").Int() > 0 && status != "former_patron" && !explains(s.fresh, pledgeUpdate):
@@ -95,19 +115,35 @@ func inferForMember(s *sighting) {
 	}
 	// The status follows a cancellation only when the paid period ends, which may be a year later.
 	if !s.first && s.changed("patron_status") && status == "former_patron" && !cancelled(s.history) {
-		s.journal(pledgeDelete)
+		switch lapsed := s.journal(pledgeDelete); {
+		case !s.linkage(historyRelation).Exists():
+			lapsed.Doubt = "only the member's status shows it, which may have followed the cancellation by up to a year"
+		case !s.hasPaid():
+			lapsed.Doubt = "the member never paid, and Patreon sends no pledge event when a gift ends"
+		}
 	}
 }
 
 // inferArrival dates a member by the first pledge, since nothing else does. One who joined for
 // free before that did so after the last snapshot.
-func inferArrival(s *sighting) {
-	if len(s.history) > 0 && s.history[0].Trigger == pledgeCreate && !s.returned {
+func inferArrival(s *sighting, started instant) {
+	oldest := started
+	if len(s.history) > 0 {
+		oldest = min(cmp.Or(started, s.history[0].Date), s.history[0].Date)
+	}
+	switch {
+	case s.returned:
+		s.journal(memberCreate)
+	case len(s.history) > 0 && s.history[0].Trigger == pledgeCreate:
 		s.record.Born = s.history[0].Date
 		if s.earliest != 0 && s.earliest < s.record.Born {
-			s.record.Changes = append(s.record.Changes, change{Trigger: memberCreate, Key: s.record.Born, Earliest: s.earliest, At: s.record.Born})
+			joined := s.journal(memberCreate)
+			joined.Key, joined.At, joined.Inferred = s.record.Born, s.record.Born, false
 		}
-	} else if s.earliest != 0 {
+	case oldest != 0 && oldest < s.earliest:
+		// The last snapshot should have had it.
+		s.record.Born = oldest
+	case s.earliest != 0:
 		s.journal(memberCreate)
 	}
 }

@@ -63,6 +63,8 @@ type change struct {
 	At       instant `json:"a,omitempty"`
 	// Inferred is set until the event turns up in the record's history.
 	Inferred bool `json:"i,omitempty"`
+	// Doubt says why Patreon may not have sent it then, or at all.
+	Doubt string `json:"q,omitempty"`
 }
 
 func datedChange(trigger string, date instant) change {
@@ -83,6 +85,8 @@ type state struct {
 	// BeganAt and EndedAt are those of the last complete look.
 	BeganAt instant `json:"began_at"`
 	EndedAt instant `json:"ended_at"`
+	// Counted is what that look has accounted for.
+	Counted tally `json:"counted"`
 	// Pages is about how many requests a look takes.
 	Pages int `json:"pages"`
 	// Campaign is the resource that bodies include.

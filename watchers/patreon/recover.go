@@ -119,10 +119,10 @@ func (l *look) losses(i int, journalled bool, since instant) (losses []provider.
 	if !journalled || since.add(-firstSnapshotDelay).time().After(want.Window.Since) {
 		var undated []string
 		for _, trigger := range want.Subscription.Events {
-			if what := l.kind.undated[trigger]; what != "" {
-				undated = append(undated, what)
-			} else if l.kind.owns(trigger) && slices.Contains(l.without, historyRelation) {
+			if l.kind.owns(trigger) && slices.Contains(l.without, historyRelation) {
 				undated = append(undated, trigger+" events")
+			} else if what := l.kind.undated[trigger]; what != "" {
+				undated = append(undated, what)
 			}
 		}
 		why := "only snapshots show them, and there was none yet"
@@ -135,7 +135,18 @@ func (l *look) losses(i int, journalled bool, since instant) (losses []provider.
 			lose(strings.Join(undated, ", and "), why)
 		}
 	}
-	if l.unconfirmed > 0 && slices.Contains(want.Subscription.Events, l.kind.remove) {
+	subscribes := func(trigger string) bool { return slices.Contains(want.Subscription.Events, trigger) }
+	if slices.Contains(l.without, historyRelation) && subscribes(pledgeDelete) {
+		lose("cancellations", "only the pledge history shows them in time, and Patreon refuses the request for it")
+	}
+	if l.counted.short() {
+		what := "the events of " + text.Count(int(l.counted.Total-l.counted.Listed), l.kind.resourceType)
+		if l.counted.cut() && subscribes(l.kind.remove) {
+			what += ", and any removal"
+		}
+		lose(what, "Patreon's listing was that short of its own total; to look again, run hookmedic backfill --since "+text.Time(want.Window.Since))
+	}
+	if l.unconfirmed > 0 && subscribes(l.kind.remove) {
 		lose("the possible removal of "+text.Count(l.unconfirmed, l.kind.resourceType), "they are no longer listed, but Patreon does not answer 404 for them")
 	}
 	for _, optional := range l.kind.optional {
@@ -176,12 +187,6 @@ func (l *look) each(ctx context.Context, ids []string) error {
 func (l *look) recall(ctx context.Context) error {
 	var events []provider.Event
 	count := func() error {
-		if len(events) == 0 {
-			return nil
-		}
-		if _, err := l.recovery.sink.Known(ctx, events); err != nil {
-			return err
-		}
 		batch := provider.Batch{Events: events}
 		events = nil
 		return l.recovery.sink.Commit(ctx, batch)

@@ -184,7 +184,6 @@ func TestDeletionTakesACompleteListingAndTheAPIsOwn404(t *testing.T) {
 		status int
 		body   string
 	}{
-		{"/members?", http.StatusOK, `{"data":[],"meta":{"pagination":{"total":201}}}`},
 		{"/members?", http.StatusOK, `{}`},
 		{"cursor", http.StatusNotFound, `{"errors":[{"status":"404"}]}`},
 		{"/members/", http.StatusNotFound, `<html>Not found</html>`},
@@ -302,7 +301,8 @@ func TestSnapshotsFollowTheirIntervalAndNewGaps(t *testing.T) {
 
 func TestSnapshotsHoldNoMoreThanTheHooksNeed(t *testing.T) {
 	w := start(t, setup{})
-	member := w.join("member", 500)
+	member := w.join("member", 0)
+	w.join("paying", 500)
 	w.campaign.AddAddress(member)
 	w.campaign.Annotate(member, "a private note")
 	w.publish("post")
@@ -315,7 +315,7 @@ func TestSnapshotsHoldNoMoreThanTheHooksNeed(t *testing.T) {
 			enginetest.Equal(t, "holds "+secret, strings.Contains(stored, secret), false)
 		}
 	}
-	holds("member0@example.com", "private note", "Example Street", "members only", "thumb")
+	holds("member0@example.com", "private note", "Example Street", "members only", "thumb", "member1@", "Member 1")
 
 	w.triggers = []string{"members:create"}
 	w.restart("")

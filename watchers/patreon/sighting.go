@@ -1,6 +1,7 @@
 package patreon
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -18,7 +19,9 @@ type sighting struct {
 	earliest instant
 	// first is set if the record is new, or has returned after it was gone.
 	first, returned bool
-	shown           marks
+	// overlooked is set if the last listing may have skipped it, so that earliest is not to be trusted.
+	overlooked bool
+	shown      marks
 	// history is all the dated events, and fresh those of them that no sighting has had before.
 	history, fresh []change
 }
@@ -28,7 +31,7 @@ func sight(e *entry, known *record, current *state, now instant) *sighting {
 	if known.Version != 0 || current.Since != 0 {
 		s.earliest = max(known.Version, current.BeganAt)
 	}
-	if !e.gone {
+	if s.overlooked = current.Counted.cut() || s.first && current.Counted.short(); !e.gone {
 		s.shown = e.marks()
 		s.history = slices.DeleteFunc(e.kind.dated(e), func(c change) bool { return c.Date > now.add(clockSkew) })
 	}
@@ -48,7 +51,11 @@ func (s *sighting) nextVersion() instant { return max(s.now, s.record.Version+1)
 // journal notes an event that happened at some time since the record was last seen.
 func (s *sighting) journal(trigger string) *change {
 	at := s.nextVersion()
-	s.record.Changes = append(s.record.Changes, change{Trigger: trigger, Key: at, Earliest: min(s.earliest, at), At: at, Inferred: true})
+	c := change{Trigger: trigger, Key: at, Earliest: min(s.earliest, at), At: at, Inferred: true}
+	if s.overlooked && c.oneTime() {
+		c.Doubt = "the snapshot before it was short of Patreon's own total, so it may be older than it seems"
+	}
+	s.record.Changes = append(s.record.Changes, c)
 	return &s.record.Changes[len(s.record.Changes)-1]
 }
 
@@ -68,7 +75,8 @@ func (s *sighting) advance(keepCopy bool) {
 		r.Version = s.nextVersion()
 	}
 	r.Gone, r.Marks, r.Copy = false, s.shown.over(r.Marks), nil
-	if keepCopy {
+	// Patreon sends no members:delete for one who has paid, so that body is not worth the personal data.
+	if keepCopy && !s.hasPaid() {
 		r.Copy = s.copy()
 	}
 }
@@ -84,9 +92,9 @@ func (s *sighting) takeHistory() {
 		}
 		r.HistoryTo = event.Date
 		if at := slices.IndexFunc(r.Changes, func(c change) bool {
-			return c.Inferred && c.Trigger == event.Trigger && event.Date <= c.At && (event.Date >= min(c.Earliest, c.latest()).add(-clockSkew))
+			return c.Inferred && c.Trigger == event.Trigger && event.Date <= c.At && event.Date >= min(cmp.Or(c.Earliest, c.Date), c.latest()).add(-clockSkew)
 		}); at >= 0 {
-			r.Changes[at].Date, r.Changes[at].Inferred = event.Date, false
+			r.Changes[at].Date, r.Changes[at].Doubt, r.Changes[at].Inferred = event.Date, event.Doubt, false
 			continue
 		}
 		if s.fresh = append(s.fresh, event); s.earliest != 0 {

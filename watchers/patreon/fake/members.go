@@ -24,6 +24,7 @@ type member struct {
 	willPay, paid    int
 	entitled         int
 	shipping, erased bool
+	gifted           bool
 	history          []pledgeEvent
 }
 
@@ -103,6 +104,12 @@ func (c *Campaign) Pledge(id string, cents int) {
 	c.change(id, func(m *member) { m.pledge(cents, c.now()) }, "members:pledge:create", "members:update")
 }
 
+// Gift has a free member redeem a gift, which is no pledge to Patreon's webhooks. How the API shows
+// one is not documented; here it looks as much like a pledge as it could.
+func (c *Campaign) Gift(id string) {
+	c.change(id, func(m *member) { m.pledge(0, c.now()); m.gifted, m.entitled = true, cohortCents }, "members:update")
+}
+
 // Repledge changes the amount of a pledge.
 func (c *Campaign) Repledge(id string, cents int) {
 	c.change(id, func(m *member) {
@@ -125,7 +132,7 @@ func (c *Campaign) Cancel(id string) {
 
 // Lapse ends the period that a member who cancelled had paid for.
 func (c *Campaign) Lapse(id string) {
-	c.change(id, func(m *member) { m.status, m.entitled = "former_patron", 0 }, "members:update")
+	c.change(id, func(m *member) { m.status, m.entitled, m.gifted = "former_patron", 0, false }, "members:update")
 }
 
 // Charge takes a month's payment.
@@ -180,7 +187,7 @@ func (m *member) resource(hiddenHistory []string) resource {
 func (m *member) attributes() object {
 	attributes := object{
 		"campaign_lifetime_support_cents": m.paid, "currently_entitled_amount_cents": m.entitled, "email": fmt.Sprintf("member%d@example.com", m.n),
-		"full_name": fmt.Sprintf("Member %d", m.n), "is_follower": false, "is_free_trial": false, "is_gifted": false,
+		"full_name": fmt.Sprintf("Member %d", m.n), "is_follower": false, "is_free_trial": false, "is_gifted": m.gifted,
 		"last_charge_date": stamp(m.charged), "last_charge_status": nil, "lifetime_support_cents": m.paid, "next_charge_date": nil, "note": m.note,
 		"patron_status": m.status, "pledge_cadence": nil, "pledge_relationship_start": stamp(m.started), "will_pay_amount_cents": m.willPay,
 	}
