@@ -40,8 +40,8 @@ func TestGidsAreTakenAsPeopleTypeThem(t *testing.T) {
 
 func TestHookThatTwoSourcesDeclareIsRefused(t *testing.T) {
 	t.Parallel()
-	const keys = `provider: asana, api_url: "http://127.0.0.1:1", workspace: 12, token: T, hooks: [{url: "http://127.0.0.1:1/asana", resource: 34}]`
-	_, err := config.Parse("sources: [{name: one, "+keys+"}, {name: two, "+keys+"}]", t.TempDir(), []provider.Type{Type}, nil)
+	const keys = `provider: asana, api_url: "http://127.0.0.1:1", workspace: 12, token: T, hooks: [{url: "http://127.0.0.1:1/asana", resource: 34`
+	_, err := config.Parse("sources: [{name: one, "+keys+"}]}, {name: two, "+keys+", filters: []}]}]", t.TempDir(), []provider.Type{Type}, nil)
 	enginetest.Contains(t, fmt.Sprint(err), "already declared")
 }
 

@@ -207,6 +207,23 @@ func TestOldURLIsDeletedOnlyOnceTheNewOneWorks(t *testing.T) {
 	enginetest.Equal(t, "filters", fmt.Sprint(w.asana.Hooks(moved)[0].Filters), fmt.Sprint(newTasks))
 }
 
+func TestOldHookThatCannotBeDeletedIsReportedUntilItIsGone(t *testing.T) {
+	w := newWorld(t, setting{hook: "name: tasks,"})
+	w.Repair()
+	w.restart("token: "+stage.Token+",", "name: tasks,", w.receiver.URL+"/moved")
+	w.intercept(http.MethodDelete, w.hook.GID, func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		stage.Reply(out, http.StatusForbidden, map[string]any{"errors": []any{map[string]any{"message": "The token may not delete hooks."}}})
+	})
+	w.Repair()
+	enginetest.Contains(t, w.OpenProblems(), "is still delivering to", w.hook.GID)
+	w.Watch(20 * time.Minute)
+	enginetest.Contains(t, w.OpenProblems(), "is still delivering to")
+
+	w.asana.Remove(w.receiver.URL)
+	w.Watch(20 * time.Minute)
+	enginetest.Equal(t, "problems", w.OpenProblems(), "")
+}
+
 func TestInactiveHookIsReplacedOnlyIfASecondReadAgrees(t *testing.T) {
 	w := newWorld(t, setting{})
 	w.Repair()
