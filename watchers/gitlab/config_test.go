@@ -121,3 +121,14 @@ func TestBudgetFollowsTheLimitThatGitLabAnnounces(t *testing.T) {
 		t.Fatalf("bursts = %d at 30 a minute, %d at GitLab.com, %d when self-managed", lowered, hosted, unlimited)
 	}
 }
+
+// Each would take the other's log for its own: its failures to replay, and its successes as received.
+func TestHooksThatTheLogCannotTellApartAreRefused(t *testing.T) {
+	t.Parallel()
+	const first = `url: "https://ci.example.com/{team}", url_variables: {team: a}, events: [push, issues]}, {url_variables: {team: b}, url: "https://ci.example.com/{team}", `
+	for second, refused := range map[string]bool{"events: [push]": true, "events: [note]": false, "events: [push], push_events_branch_filter: main": false} {
+		if _, err := load(t, "project: acme/app, secret: S", first+second); (err != nil) != refused || refused && !strings.Contains(err.Error(), "apart") {
+			t.Errorf("%s: %v", second, err)
+		}
+	}
+}

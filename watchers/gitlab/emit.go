@@ -68,15 +68,13 @@ func (r *recovery) commit(ctx context.Context, candidates []candidate) (taken in
 				return 0, fmt.Errorf("rebuild a %s event: %w", c.Name, err)
 			}
 		}
-		if c.attempt == nil && r.record.Exists() && r.startedAt.Sub(c.At) < history.Delay {
+		if c.attempt == nil && !known[taken] && r.record.Exists() && r.startedAt.Sub(c.At) < history.Delay {
 			claims = append(claims, hooklog.Claim{ID: c.ID, Subject: c.happening.Subject, At: c.At, After: r.record.TopID})
 		}
 		batch.Events, size = append(batch.Events, c.Event), size+len(c.Message.Body)
 	}
-	if len(claims) > 0 {
-		if err := r.logs().Claim(ctx, roleOf(r.Subscription), claims); err != nil {
-			return 0, err
-		}
+	if err := r.logs().Claim(ctx, roleOf(r.Subscription), claims); err != nil {
+		return 0, err
 	}
 	return taken, r.sink.Commit(ctx, batch)
 }
@@ -104,7 +102,7 @@ func (r *recovery) build(ctx context.Context, c *candidate) (err error) {
 	} else if bytes.Contains(c.Message.Body, []byte(`"`+payload.Redacted+`"`)) {
 		c.Fidelity = provider.Redacted
 	}
-	// Each hook has keys of its own, as a receiver of two may drop repeats across both.
+	// Each URL has keys of its own, as a receiver of two may drop repeats across both.
 	key := uuid.NewSHA1(uuid.NameSpaceURL, []byte(r.name()+" "+r.Subscription.URL+" "+c.ID))
 	for name, value := range map[string]string{
 		"Content-Type": "application/json", "User-Agent": "GitLab/" + r.version, "X-Gitlab-Instance": cmp.Or(r.instanceURL, r.api.Base.String()+r.api.Root),

@@ -44,7 +44,7 @@ func parseEvent(typed string, at level) (string, error) {
 	return "", fmt.Errorf("%q is not an event of %s hooks%s", text.Cut(typed, 40), strings.TrimSuffix(string(at), "s"), hint)
 }
 
-// triggers has the log's name for each event.
+// triggers has the event for each of the log's names.
 var triggers = func() map[string]string {
 	names := map[string]string{}
 	for _, name := range events[groupLevel] {
@@ -52,9 +52,6 @@ var triggers = func() map[string]string {
 	}
 	return names
 }()
-
-// eventOf returns the event that a log's trigger stands for, or "" for one that we do not know.
-func eventOf(trigger string) string { return triggers[trigger] }
 
 // eventHeader returns the X-Gitlab-Event of an event.
 func eventHeader(name string, at level) string {

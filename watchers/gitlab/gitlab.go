@@ -51,8 +51,6 @@ type instance struct {
 	api          *rest.Client
 	host         *provider.Host
 	signingToken secret.Value
-	// subscribed has the events that the declared hooks send to each URL.
-	subscribed map[string][]string
 }
 
 type source struct {
@@ -113,7 +111,7 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 		return nil, err
 	}
 	s := &source{level: systemLevel, instance: &instance{
-		api: &rest.Client{Client: client, Root: root}, host: setup.Host, signingToken: c.SigningToken, subscribed: map[string][]string{},
+		api: &rest.Client{Client: client, Root: root}, host: setup.Host, signingToken: c.SigningToken,
 	}}
 	switch {
 	case c.Project != "":

@@ -13,6 +13,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/apiclient"
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
 
 // The keys of Subscription.Options that hold a setting, spelt as in the API.
@@ -89,8 +90,27 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 	if err := cmp.Or(err, c.declareSettings(sub.Options), c.declareSecrets(sub.Options, hook.Secret), c.parseRevive()); err != nil {
 		return provider.Declaration{}, err
 	}
-	c.source.subscribed[hook.URL] = append(c.source.subscribed[hook.URL], sub.Events...)
+	declared, own := c.source.declaredAt(hook.URL), declaration{roleOf(sub), c.source.Account()}
+	if slices.ContainsFunc(*declared, func(other declaration) bool { return other.account == own.account && other.Overlaps(own.Role) }) {
+		return provider.Declaration{}, refuse("url", "is that of another hook with the same events and branch filter, and their logs could not be told apart; "+
+			"make the URLs differ, if only in a variable's name")
+	}
+	*declared = append(*declared, own)
 	return provider.Declaration{Subscriptions: []provider.Subscription{sub}, Secret: hook.Secret, Address: address}, nil
+}
+
+// declaration is a hook of any source in the config.
+type declaration struct {
+	hooklog.Role
+	account string
+}
+
+type urlKey string
+
+// declaredAt returns the hooks with one URL. They change only while the config is read.
+func (i *instance) declaredAt(url string) *[]declaration {
+	declared, _ := i.host.Shared.LoadOrStore(urlKey(url), new([]declaration))
+	return declared.(*[]declaration)
 }
 
 // expand fills in the URL's variables. Like GitLab, it does not escape them.

@@ -44,7 +44,7 @@ func (r *recovery) judge(o occurrence) (candidate, bool) {
 
 func (r *recovery) judgeUnlogged(o occurrence) (event provider.Event, mark history.Mark, ok bool) {
 	h := o.happening
-	if !r.rebuilds || !h.Within(r.Window) {
+	if !r.rebuilds || !h.Within(r.Window) && !(r.overhangs(h.At) && r.record.Complete(h.At)) {
 		return event, mark, false
 	}
 	if h.Hides != "" {
@@ -86,7 +86,7 @@ func (r *recovery) judgeLogged(o occurrence) (event provider.Event, mark history
 		event.Fidelity = provider.Exact
 	case h == nil || h.Build == nil:
 		if !attempt.Arrived {
-			r.lose("failed "+attempt.Event+" events whose bodies the log lacks", "they were too large to log or their template failed, and could not be rebuilt")
+			r.lose("failed "+attempt.Event+" events whose bodies the log lacks", "they were too large to log, their ref was redacted or their template failed, and they could not be rebuilt")
 		}
 		return event, mark, false
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,23 +19,24 @@ import (
 	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
-// List costs one request, and two more for each hook that may be a declared one; three if its log has
-// outrun the copy. Every maintainer sees the same hooks, so the identity does not depend on the token.
+// List costs one request, and two more for each hook that may be a declared one. Every maintainer
+// sees the same hooks, so the identity does not depend on the token.
 func (s *source) List(ctx context.Context, declared []provider.Declared) (provider.Listing, error) {
 	listed, err := s.listHooks(ctx)
 	if err != nil {
 		return provider.Listing{}, err
 	}
-	for i, live := range listed {
-		at := claimant(declared, live)
-		if at < 0 {
-			continue
+	listing := provider.Listing{Identity: "the maintainers"}
+	for _, hook := range listed {
+		live := s.liveOf(hook)
+		if at := claimant(declared, live); at >= 0 {
+			if err := s.examine(ctx, &live, hook, declared[at]); err != nil {
+				return provider.Listing{}, fmt.Errorf("read hook %s: %w", live.ID, err)
+			}
 		}
-		if listed[i], err = s.examine(ctx, live.ID, declared[at]); err != nil {
-			return provider.Listing{}, fmt.Errorf("read hook %s: %w", live.ID, err)
-		}
+		listing.Live = append(listing.Live, live)
 	}
-	return provider.Listing{Identity: "the maintainers", Live: listed}, nil
+	return listing, nil
 }
 
 // claimant returns the index of the declared hook that a live one most likely is, or -1.
@@ -50,7 +53,7 @@ func claimant(declared []provider.Declared, live provider.Live) int {
 	return -1
 }
 
-func (s *source) listHooks(ctx context.Context) (listed []provider.Live, err error) {
+func (s *source) listHooks(ctx context.Context) (listed []gjson.Result, err error) {
 	hooks, err := s.api.All(ctx, s.hooksPath(), nil)
 	if rest.Absent(err) {
 		role := map[level]string{projectLevel: "a Maintainer's", groupLevel: "an Owner's, on Premium or above", systemLevel: "an administrator's"}[s.level]
@@ -60,13 +63,13 @@ func (s *source) listHooks(ctx context.Context) (listed []provider.Live, err err
 		return nil, fmt.Errorf("list the hooks of %s: %w", s.Account(), err)
 	}
 	for _, hook := range hooks {
-		live := s.liveOf(hook)
-		if live.ID == "" || live.URL == "" {
+		id := hook.Get("id").String()
+		if id == "" || hook.Get("url").Str == "" {
 			return nil, provider.Errorf(provider.Transient, "list the hooks of %s: one has no id or no url", s.Account())
 		}
 		// A hook that is added between two pages pushes another onto both.
-		if !slices.ContainsFunc(listed, func(other provider.Live) bool { return other.ID == live.ID }) {
-			listed = append(listed, live)
+		if !slices.ContainsFunc(listed, func(other gjson.Result) bool { return other.Get("id").String() == id }) {
+			listed = append(listed, hook)
 		}
 	}
 	return listed, nil
@@ -84,12 +87,6 @@ func (s *source) liveOf(hook gjson.Result) provider.Live {
 		if hook.Get(field + "_present").Bool() {
 			options[option] = present
 		}
-	}
-	for _, header := range hook.Get("custom_headers.#.key").Array() {
-		options[headerOption(header.Str)] = present
-	}
-	for _, variable := range hook.Get("url_variables.#.key").Array() {
-		options[variablePrefix+variable.Str] = present
 	}
 	live := provider.Live{ID: hook.Get("id").String(), CreatedAt: rest.Time(hook.Get("created_at")), Subscription: provider.Subscription{
 		Key: provider.WholeHook, URL: hook.Get("url").Str, Events: []string{}, Options: options,
@@ -118,41 +115,71 @@ func (s *source) liveOf(hook gjson.Result) provider.Live {
 	return live
 }
 
-// examine adds what the list leaves out: the names of headers and variables, and the log.
-func (s *source) examine(ctx context.Context, id string, declared provider.Declared) (provider.Live, error) {
-	hook, err := s.api.Get(ctx, s.hookPath(id), nil, "url")
-	if err != nil {
-		return provider.Live{}, err
-	}
-	live := s.liveOf(hook)
+// examine adds what the list leaves out: the log, and the names of headers and variables.
+func (s *source) examine(ctx context.Context, live *provider.Live, listed gjson.Result, declared provider.Declared) (err error) {
 	// Before 19.0 nothing says whether a token is set, and to assume that it is not would repair for ever.
 	for option, field := range secretFields {
-		if !hook.Get(field+"_present").Exists() && declared.Options[option] != "" {
+		if !listed.Get(field+"_present").Exists() && declared.Options[option] != "" {
 			live.Options[option] = present
 		}
 	}
 	if s.level == systemLevel {
-		return live, nil
+		return s.readNames(ctx, live)
 	}
 	logs := s.logs()
 	if live.Health == provider.Failing {
-		if live.Revivable, err = s.mayReviveLapsed(ctx, id, declared.Config.(*hookConfig)); err != nil {
-			return live, err
+		if live.Revivable, err = s.mayReviveLapsed(ctx, live.ID, declared.Config.(*hookConfig)); err != nil {
+			return err
 		}
 	}
-	page, err := logs.FirstPage(ctx, id)
+	page, err := logs.FirstPage(ctx, live.ID)
 	if err != nil {
-		return live, err
+		return err
 	}
-	if s.firstPages.Store(id, page); page == nil {
-		return live, nil
+	if s.firstPages.Store(live.ID, page); page == nil {
+		return s.readNames(ctx, live)
 	}
-	if len(page.Entries) > 0 && page.Entries[0].HadToken && !hook.Get("token_present").Exists() {
+	if len(page.Entries) > 0 && slices.Contains(page.Entries[0].Secrets, tokenHeader) && !listed.Get("token_present").Exists() {
 		live.Options[optionToken] = present
 	}
-	readLog(&live, page)
-	live.LastFailure, err = logs.LastFailure(ctx, id, page)
-	return live, err
+	readLog(live, page)
+	var busy bool
+	if live.LastFailure, busy, err = logs.LastFailure(ctx, live.ID, page); err != nil || busy && inferNames(live, page.Entries[0], declared) {
+		return err
+	}
+	return s.readNames(ctx, live)
+}
+
+func (s *source) readNames(ctx context.Context, live *provider.Live) error {
+	hook, err := s.api.Get(ctx, s.hookPath(live.ID), nil, "url")
+	for _, header := range hook.Get("custom_headers.#.key").Array() {
+		live.Options[headerOption(header.Str)] = present
+	}
+	for _, variable := range hook.Get("url_variables.#.key").Array() {
+		live.Options[variablePrefix+variable.Str] = present
+	}
+	return err
+}
+
+// inferNames saves a busy hook the request of readNames, and reports whether it could. Its last
+// delivery shows its headers, and GitLab accepts no URL that lacks a variable. That is believed
+// only if all is as declared, so that no repair rests on it.
+func inferNames(live *provider.Live, last hooklog.Entry, declared provider.Declared) bool {
+	shown, wanted := map[string]string{}, maps.Clone(declared.Options)
+	for _, name := range last.Secrets {
+		if name != tokenHeader && name != http.CanonicalHeaderKey(signatureHeader) {
+			shown[headerOption(name)] = present
+		}
+	}
+	for _, reference := range placeholder.FindAllStringSubmatch(live.URL, -1) {
+		shown[variablePrefix+reference[1]] = present
+	}
+	maps.DeleteFunc(wanted, func(option, _ string) bool { return !isSecret(option) || secretFields[option] != "" })
+	if live.Health != provider.Active || live.URL != declared.URL || !maps.Equal(shown, wanted) {
+		return false
+	}
+	maps.Copy(live.Options, shown)
+	return true
 }
 
 func readLog(live *provider.Live, page *hooklog.Page) {

@@ -43,13 +43,15 @@ func match(attempts []*hooklog.Attempt, happenings []*history.Happening) []occur
 		logged := versions[h.Record]
 		return !h.Version.IsZero() && (!logged.Before(h.Version.Truncate(time.Millisecond)) || logged.Equal(h.Version.Truncate(time.Second)))
 	})
-	bySubject, byEvent := map[string][]*history.Happening{}, map[string][]*history.Happening{}
+	bySubject, byEvent := make(map[string][]*history.Happening, len(attempts)), map[string][]*history.Happening{}
 	for _, attempt := range attempts {
 		bySubject[attempt.Subject] = nil
 	}
 	for _, h := range happenings {
-		if _, logged := bySubject[h.Subject]; logged && h.Version.IsZero() {
-			bySubject[h.Subject] = append(bySubject[h.Subject], h)
+		for _, subject := range h.Subjects() {
+			if _, logged := bySubject[subject]; logged && h.Version.IsZero() {
+				bySubject[subject] = append(bySubject[subject], h)
+			}
 		}
 		byEvent[h.Event] = append(byEvent[h.Event], h)
 	}
@@ -66,7 +68,7 @@ func match(attempts []*hooklog.Attempt, happenings []*history.Happening) []occur
 	}
 	// An entry without a body can only be of an event that no other entry explains.
 	for i, attempt := range slices.Backward(attempts) {
-		if attempt.Blank {
+		if attempt.Blank && attempt.Subject == "" {
 			all[i].happening = takeCause(byEvent[attempt.Event], attempt, blankReach, taken)
 		}
 	}

@@ -72,7 +72,7 @@ func (s *source) Delivered(ctx context.Context, sub provider.Declared, since tim
 // catchUp brings the copies of a subscription's logs up to date from a little before since, and
 // returns the query that reads them.
 func (s *source) catchUp(ctx context.Context, sub provider.Subscription, knownID string, since time.Time) (hooklog.Query, error) {
-	query := hooklog.Query{Role: roleOf(sub), KnownID: knownID, Since: since.Add(-history.Lead), EventOf: eventOf}
+	query := hooklog.Query{Role: roleOf(sub), KnownID: knownID, Since: since.Add(-history.Lead), Triggers: triggers}
 	if s.level == systemLevel {
 		return query, nil
 	}
@@ -80,13 +80,18 @@ func (s *source) catchUp(ctx context.Context, sub provider.Subscription, knownID
 	if err != nil {
 		return query, err
 	}
-	for _, live := range listed {
-		if live.ID == knownID || live.URL == sub.URL && query.Overlaps(roleOf(live.Subscription)) {
-			hook := serving(sub, live)
-			hook.Tripped = live.Health != provider.Active // The list alone knows of no other failures.
-			if err := s.logs().Copy(ctx, hook, nil, hooklog.Reach{Since: query.Since}); err != nil {
-				return query, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
-			}
+	for _, one := range listed {
+		live := s.liveOf(one)
+		hook := serving(sub, live)
+		hook.Tripped = live.Health != provider.Active // The list alone knows of no other failures.
+		hook.Bystander = knownID != "" && live.ID != knownID
+		// Another hook's variables may lead to another receiver.
+		alike := live.URL == sub.URL && query.Overlaps(roleOf(live.Subscription)) && !(hook.Bystander && placeholder.MatchString(live.URL))
+		if live.ID != knownID && !alike {
+			continue
+		}
+		if err := s.logs().Copy(ctx, hook, nil, hooklog.Reach{Since: query.Since}); err != nil {
+			return query, fmt.Errorf("read the log of hook %s: %w", live.ID, err)
 		}
 	}
 	return query, nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/text"
+	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
@@ -83,7 +84,11 @@ func (r *recovery) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.record, err = r.logs().Read(ctx, query); err != nil {
+	r.record, err = r.logs().Read(ctx, query, r.Window.Until.Add(history.Delay), history.MaxHappenings)
+	if errors.Is(err, hooklog.ErrTooMany) {
+		r.loseAll(history.ErrTooMany.Error())
+		return nil
+	} else if err != nil {
 		return err
 	}
 	r.rebuilds = r.Silent || r.Typed || r.record.MayHaveDropped(r.Window)
@@ -142,7 +147,13 @@ func (r *recovery) eventsToFind() []string {
 
 // covers reports whether an attempt was under way at some time in the window.
 func (r *recovery) covers(attempt *hooklog.Attempt) bool {
-	return r.Window.EndsAfter(attempt.Started) && !attempt.Logged.Before(r.Window.Since)
+	return r.Window.EndsAfter(attempt.Started) && !attempt.Logged.Before(r.Window.Since) || !attempt.Arrived && r.overhangs(attempt.Started)
+}
+
+// overhangs reports whether t is just after a gap. That ends by our clock, whereas GitLab's may be
+// ahead, and dates some events late. No later gap would look for what was missed there.
+func (r *recovery) overhangs(t time.Time) bool {
+	return !r.Typed && window.Window{Since: r.Window.Until, Until: r.Window.Until.Add(recordLag)}.Contains(t)
 }
 
 func (r *recovery) find(ctx context.Context, events []string) ([]*history.Happening, error) {

@@ -463,3 +463,79 @@ func TestBackfillReadsAPastFromBeforeTheFirstCheck(t *testing.T) {
 	w.wantRecovered("push failed")
 	enginetest.Equal(t, "bodies built", count("/repository/"), 0)
 }
+
+func TestNameThatTheLogTakesForAnEmailAddressArrivesWholeAndOnce(t *testing.T) {
+	w := setup(t, setting{hook: fake.Hook{Events: []string{"tag_push", "releases"}}})
+	publish := func(tag string) {
+		w.project.Push("main", 1)
+		w.project.Tag(tag)
+		w.project.Release(tag, "")
+		w.Pass(time.Second)
+	}
+	publish("live@1.0.0")
+	w.failing(func() { publish("@acme/failed@1.0.0"); publish("acme/failed@1.0.0") })
+	w.gitlab.Disable(w.hookID)
+	publish("dropped@1.0.0")
+	w.mend()
+	w.Backfill(enginetest.Typed{Since: time.Hour})
+	w.wantRecovered("tag_push @acme/failed@1.0.0", "release @acme/failed@1.0.0 create", "tag_push acme/failed@1.0.0", "release acme/failed@1.0.0 create",
+		"tag_push dropped@1.0.0", "release dropped@1.0.0 create")
+	for _, receipt := range w.recovered() {
+		enginetest.Equal(t, "has GitLab's key", strings.HasPrefix(receipt.Header.Get("Idempotency-Key"), "00000000-"), strings.Contains(summary(receipt), "failed"))
+	}
+}
+
+func TestUndeclaredHookAtTheSameURL(t *testing.T) {
+	t.Run("has none of its failures replayed", func(t *testing.T) {
+		w := setup(t, setting{})
+		w.gitlab.AddHook(fake.Hook{Owner: "acme/app", URL: w.receiver.URL, Events: []string{"push"}, Token: "an old token"})
+		w.project.Push("main", 1)
+		w.Pass(5 * time.Minute)
+		w.Backfill(enginetest.Typed{Since: time.Hour})
+		enginetest.Equal(t, "recovered", len(w.recovered()), 0)
+	})
+	t.Run("shows what has arrived", func(t *testing.T) {
+		w := setup(t, setting{})
+		w.gitlab.Disable(w.hookID)
+		w.project.Push("dropped", 1)
+		w.Pass(time.Second)
+		w.gitlab.AddHook(w.setting.hook)
+		w.project.Push("arrived", 1)
+		w.mend()
+		w.wantRecovered("push dropped")
+	})
+	t.Run("shows nothing if its variables may lead elsewhere", func(t *testing.T) {
+		w := setup(t, setting{hook: fake.Hook{URL: "/{team}", Variables: map[string]string{"team": "ours"}}, keys: "url_variables: {team: ours}"})
+		theirs := w.setting.hook
+		theirs.Variables = map[string]string{"team": "theirs"}
+		w.gitlab.AddHook(theirs)
+		w.gitlab.Disable(w.hookID)
+		w.project.Push("main", 1)
+		w.mend()
+		w.wantRecovered("push main")
+	})
+}
+
+func TestEventThatGitLabDatesJustAfterTheGapIsRecovered(t *testing.T) {
+	for name, harm := range map[string]func(*world){
+		"failed":  func(w *world) { w.failing(func() { w.project.Push("main", 1) }) },
+		"dropped": func(w *world) { w.gitlab.Disable(w.hookID); w.project.Push("main", 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := setup(t, setting{ahead: 20 * time.Second})
+			harm(w)
+			w.Repair()
+			w.project.Push("live", 1)
+			w.mend()
+			w.wantRecovered("push main")
+		})
+	}
+}
+
+func TestCommentOnAWholeCommitIsHeld(t *testing.T) {
+	w := setup(t, setting{hook: fake.Hook{Events: []string{"note"}}})
+	w.gitlab.Disable(w.hookID)
+	w.project.Comment(fake.Commit, 1, false)
+	w.mend()
+	enginetest.Equal(t, "held", w.Gap().Held, 1)
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/stage"
 	"github.com/hookmedic/hookmedic/watchers"
+	"github.com/hookmedic/hookmedic/watchers/gitlab"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/fake"
 )
 
@@ -290,4 +291,45 @@ func TestSigningTokenThatGitLabIgnoresIsReported(t *testing.T) {
 		api.ServeHTTP(rw, r)
 	})
 	enginetest.Contains(t, w.Repair().Error, "ignores signing tokens")
+}
+
+func TestBusyHookCostsThreeRequestsAndStillShowsItsDrift(t *testing.T) {
+	s := elaborate()
+	s.hook.Events, s.hook.Filter = []string{"push"}, "main"
+	w := setup(t, s)
+	busy := func() {
+		for range 25 {
+			w.project.Push("main", 1)
+		}
+	}
+	busy()
+	count := w.requests()
+	enginetest.Equal(t, "state", w.Check(t.Context(), watchers.Options{})[0].Hooks[0].State, watchers.StateOK)
+	enginetest.Equal(t, "requests", count(""), 3)
+	w.gitlab.DeleteHook(w.hookID)
+	w.mend()
+	w.wantHookAsItWas()
+
+	w.receiver.Answer(func(*http.Request) int { return http.StatusOK })
+	w.gitlab.EditHook(w.hook().ID, func(h *fake.Hook) { h.Headers = nil })
+	busy()
+	enginetest.Equal(t, "state", w.Check(t.Context(), watchers.Options{})[0].Hooks[0].State, "changed")
+	w.mend()
+	w.wantHookAsItWas()
+
+	w.gitlab.EditHook(w.hook().ID, func(h *fake.Hook) { h.Headers["X-Undeclared"] = "1" })
+	busy()
+	w.wantState(watchers.StateOK)
+	w.gitlab.DeleteHook(w.hook().ID)
+	enginetest.Contains(t, w.Repair().Error, "X-Undeclared")
+}
+
+func TestReviveAvoidsWhatAnotherSourceSendsToTheSameURL(t *testing.T) {
+	w := setup(t, setting{})
+	w.gitlab.AddHook(fake.Hook{Owner: "acme", URL: w.receiver.URL, Events: []string{"resource_access_token"}, Token: fake.Secret})
+	w.Start(gitlab.Type, fmt.Sprintf(`sources: [{name: app, project: acme/app, %[1]s, events: [push, issues]}]}, {name: all, group: acme, %[1]s, events: [resource_access_token]}]}]`,
+		fmt.Sprintf("provider: gitlab, api_url: %q, token: %s, secret: %s, hooks: [{url: %q", w.proxy.URL, stage.Token, fake.Secret, w.receiver.URL)))
+	w.gitlab.Disable(w.hookID)
+	w.Repair()
+	enginetest.Equal(t, "receipts", fmt.Sprint(summaries(w.receiver.Receipts())), "[deploy_token]")
 }

@@ -57,7 +57,8 @@ func (s *source) testsFor(ctx context.Context, repair provider.Repair) ([]string
 	}
 	accepted, err := s.logs().Accepted(ctx, repair.Live.ID)
 	tests := slices.DeleteFunc(slices.Clone(harmless), func(name string) bool {
-		return slices.Contains(s.subscribed[repair.Wanted.URL], name) || repair.Live.Health != provider.Disabled && name != accepted
+		subscribed := slices.ContainsFunc(*s.declaredAt(repair.Wanted.URL), func(d declaration) bool { return slices.Contains(d.Events, name) })
+		return subscribed || repair.Live.Health != provider.Disabled && name != accepted
 	})
 	return tests[:min(len(tests), hooklog.TestsPerMinute)], err
 }

@@ -12,6 +12,11 @@ import (
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
 )
 
+const (
+	tokenHeader     = "X-Gitlab-Token"
+	signatureHeader = "webhook-signature"
+)
+
 // ownHeader matches the names for which GitLab ignores a custom value.
 var ownHeader = regexp.MustCompile(`(?i)^(content-type|user-agent|x-gitlab-(event|event-uuid|instance|webhook-uuid)|idempotency-key|webhook-(id|timestamp))$`)
 
@@ -28,7 +33,7 @@ func (s *source) Sign(message provider.Message, signing provider.Signing) (provi
 		}
 	}
 	if signing.Key != "" {
-		header["X-Gitlab-Token"] = signing.Key
+		header[tokenHeader] = signing.Key
 	}
 	header["X-Gitlab-Webhook-UUID"] = uuid.NewString()
 	header["webhook-id"] = header[hooklog.KeyHeader]
@@ -41,6 +46,6 @@ func (s *source) Sign(message provider.Message, signing provider.Signing) (provi
 	if err != nil {
 		return message, err
 	}
-	header["webhook-signature"], err = signer.Sign(header["webhook-id"], signing.Now, message.Body)
+	header[signatureHeader], err = signer.Sign(header["webhook-id"], signing.Now, message.Body)
 	return message, err
 }

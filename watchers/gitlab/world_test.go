@@ -26,6 +26,8 @@ type setting struct {
 	// source and keys are further config of the source and of its hook.
 	source, keys string
 	system       bool
+	// ahead is how far GitLab's clock is ahead of ours.
+	ahead time.Duration
 }
 
 type world struct {
@@ -43,7 +45,8 @@ func build(t *testing.T, s setting) *world {
 	t.Helper()
 	t.Parallel()
 	w := &world{Rig: enginetest.New(t)}
-	s.Now, s.hook.Token, s.source = w.Clock.Now, fake.Secret, cmp.Or(s.source, "project: acme/app")
+	s.Now = func() time.Time { return w.Clock.Now().Add(s.ahead) }
+	s.hook.Token, s.source = fake.Secret, cmp.Or(s.source, "project: acme/app")
 	if !s.system {
 		s.hook.Owner = cmp.Or(s.hook.Owner, "acme/app")
 	}

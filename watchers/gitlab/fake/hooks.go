@@ -236,7 +236,8 @@ var (
 		Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	email = regexp.MustCompile(`"[\w.+-]+@[\w.-]+"`)
+	// email is as wide as Ruby's pattern, which also takes refs/tags/app@1.2.0.
+	email = regexp.MustCompile(`"[\w.!#$%&'*+/=?^{|}~-]+@[A-Za-z0-9.-]+"`)
 )
 
 func (d *delivery) later() { d.send() }

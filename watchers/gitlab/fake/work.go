@@ -3,6 +3,7 @@ package fake
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"time"
 )
 
@@ -119,8 +120,8 @@ func (p *Project) Do(kind string, iid int, action string) {
 	})
 }
 
-// Comment comments on an Issue, a MergeRequest, any Snippet or, whatever iid is, the Commit at the head of main.
-// It returns the note's id.
+// Comment comments on an Issue, a MergeRequest, any Snippet or the Commit at the head of main: on a line of
+// it if iid is zero, and otherwise on the whole. It returns the note's id.
 func (p *Project) Comment(kind string, iid int, internal bool) (id int) {
 	p.g.change(func() {
 		id, p.notes = p.g.nextID(), p.notes+1
@@ -129,7 +130,10 @@ func (p *Project) Comment(kind string, iid int, internal bool) (id int) {
 		body := object{"object_kind": "note", "object_attributes": object{"id": id, "noteable_type": kind, "action": "create"}}
 		switch kind {
 		case Commit:
-			note["commit_id"] = sha(p.refs["refs/heads/main"])
+			// The API names the commit only in the position of a comment on one of its lines.
+			if iid == 0 {
+				note["position"] = object{"head_sha": sha(p.refs["refs/heads/main"]), "new_path": "README.md", "new_line": 1}
+			}
 		case Snippet:
 			note["noteable_id"] = iid
 		default:
@@ -229,7 +233,7 @@ func (p *Project) Release(tag, description string) {
 		}
 		r := where(p.releases, func(r *release) bool { return r.tag == tag })[0]
 		r.updated, r.view = p.g.now(), with(maps.Clone(r.view), object{"description": description})
-		p.fire("releases", object{"object_kind": "release", "tag": tag, "action": action})
+		p.fire("releases", object{"object_kind": "release", "tag": tag, "action": action, "url": p.url("/-/releases/" + url.PathEscape(tag))})
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// MaxHappenings bounds the memory of one search.
+	// MaxHappenings bounds the memory of one search, in the read API and in the log alike.
 	MaxHappenings = 250_000
 	// Lead is how far before its window a search begins.
 	Lead = 30 * time.Minute
@@ -64,12 +64,6 @@ func (h *Happening) ID() string { return strings.TrimSpace(h.Subject + " " + h.O
 // Within reports whether it happened in span, or stands in for what may have.
 func (h *Happening) Within(span window.Window) bool {
 	return span.Contains(h.At) || !h.Created.IsZero() && span.EndsAfter(h.Created) && !h.At.Before(span.Since)
-}
-
-// Branch returns the name of the branch that a push is for.
-func (m Mark) Branch() string {
-	_, branch, _ := strings.Cut(m.Record, "/ref/refs/heads/")
-	return branch
 }
 
 // Blind is a part of a project that the token may not read.

@@ -228,7 +228,7 @@ func (p *project) buildNote(ctx context.Context, note gjson.Result, name string)
 		snippet, err := p.get(ctx, "snippets/"+url.PathEscape(note.Get("noteable_id").String()), "id")
 		return Built{Body: p.SnippetNote(note, name, snippet)}, err
 	default:
-		commit, err := p.commit(ctx, cmp.Or(note.Get("commit_id").Str, note.Get("position.head_sha").Str))
+		commit, err := p.commit(ctx, note.Get("position.head_sha").Str)
 		built := Built{Body: p.CommitNote(note, name, commit)}
 		if !commit.Exists() {
 			built.Doubt = "GitLab does not say which commit the comment is on"

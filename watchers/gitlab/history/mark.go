@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/payload"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
@@ -48,9 +50,46 @@ func (m Mark) Clone() Mark {
 	return m
 }
 
+const refRecord = "/ref/"
+
 func pushMark(project int64, ref, before, after string) Mark {
-	// One side has forty zeros where the other has null.
-	return mark(provider.Move, project, "ref", ref, strings.TrimLeft(before, "0")+".."+strings.TrimLeft(after, "0"))
+	// The log has forty zeros where the read API has null.
+	orNone := func(sha string) string {
+		if strings.Trim(sha, "0") == "" {
+			return ""
+		}
+		return sha
+	}
+	return mark(provider.Move, project, "ref", ref, orNone(before)+".."+orNone(after))
+}
+
+// pushOf takes a push's subject apart again, so that a search holds each part once.
+func pushOf(subject string) (ref, before, after string) {
+	_, subject, _ = strings.Cut(subject, refRecord)
+	ref, subject, _ = strings.Cut(subject, " ")
+	before, after, _ = strings.Cut(subject, "..")
+	return ref, before, after
+}
+
+// Branch returns the name of the branch that a push is for.
+func (m Mark) Branch() string {
+	_, branch, _ := strings.Cut(m.Record, refRecord+"refs/heads/")
+	return branch
+}
+
+// Subjects returns those under which the log may have it. GitLab takes a ref such as
+// refs/tags/app@1.2.0 for an email address, and redacts it.
+func (m Mark) Subjects() []string {
+	if ref, _, _ := pushOf(m.Subject); strings.Contains(ref, "@") {
+		return []string{m.Subject, strings.Replace(m.Subject, ref, payload.Redacted, 1)}
+	}
+	return []string{m.Subject}
+}
+
+// Nameless reports whether a logged body is of no use, as the ref or tag that it is about was redacted.
+func Nameless(body gjson.Result) bool {
+	key := map[string]string{"push": "ref", "tag_push": "ref", "release": "tag"}[body.Get("object_kind").Str]
+	return key != "" && body.Get(key).Str == payload.Redacted
 }
 
 func actionMark(project int64, sort, iid, action string) Mark {
@@ -134,7 +173,11 @@ func Identify(body gjson.Result) Mark {
 	case "build":
 		m = statusMark(project, "job", need("build_id"), need("build_status"))
 	case "release":
-		m = releaseMark(project, need("tag"), need("action"))
+		tag := need("tag")
+		if _, escaped, found := strings.Cut(body.Get("url").Str, "/-/releases/"); found && tag == payload.Redacted {
+			tag, _ = url.PathUnescape(escaped) // An empty tag pairs with nothing.
+		}
+		m = releaseMark(project, tag, need("action"))
 	case "deployment":
 		m = deploymentMark(project, need("environment"), need("deployment_id"), need("status"))
 	default:

@@ -27,14 +27,13 @@ func (p *project) findPushes(ctx context.Context) error {
 		if data.Get("ref_type").Str == "tag" {
 			name, prefix = "tag_push", "refs/tags/"
 		}
-		push := payload.Push{
-			Kind: name, Ref: prefix + data.Get("ref").Str, Before: text(data, "commit_from"), After: text(data, "commit_to"),
-			Count: int(data.Get("commit_count").Int()), User: p.person(event.Get("author")),
-		}
-		p.add(Happening{
-			Mark: pushMark(p.id, push.Ref, push.Before, push.After), Event: name, At: at, Occurrence: text(event, "id"),
-			Build: func(ctx context.Context) (Built, error) { return p.buildPush(ctx, push) },
-		})
+		m := pushMark(p.id, prefix+data.Get("ref").Str, data.Get("commit_from").Str, data.Get("commit_to").Str)
+		subject, count, user := m.Subject, int(data.Get("commit_count").Int()), p.person(event.Get("author"))
+		p.add(Happening{Mark: m, Event: name, At: at, Occurrence: text(event, "id"), Build: func(ctx context.Context) (Built, error) {
+			push := payload.Push{Kind: name, Count: count, User: user}
+			push.Ref, push.Before, push.After = pushOf(subject)
+			return p.buildPush(ctx, push)
+		}})
 		return nil
 	})
 }

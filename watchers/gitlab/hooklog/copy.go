@@ -52,6 +52,8 @@ type Hook struct {
 	Disabled  bool
 	// Tripped is set if GitLab has disabled it since its last success, if only for a while.
 	Tripped bool
+	// Bystander is set for another hook at the same URL. Its successes count, and nothing else.
+	Bystander bool
 }
 
 // state describes the copy of one hook's log. Together the states are the index by URL.
@@ -64,6 +66,8 @@ type state struct {
 	SeenURLs []string `json:"seen_urls"`
 	Events   []string `json:"events"`
 	Variant  string   `json:"variant"`
+	// Served is set once it has been the declared hook, rather than a bystander.
+	Served bool `json:"served"`
 	// The copy has every entry from From to Through. Whole is set if GitLab has none before that.
 	From        time.Time `json:"from"`
 	Through     time.Time `json:"through"`
@@ -157,13 +161,13 @@ func (l Logs) Copy(ctx context.Context, hook Hook, first *Page, reach Reach) (er
 // adopt reports whether the role is new to the state.
 func (s *state) adopt(hook Hook) bool {
 	variant := digest(hook.Variant)
-	changed := s.Variant != variant || !slices.Equal(s.Events, hook.Events)
+	changed := s.Variant != variant || !slices.Equal(s.Events, hook.Events) || !s.Served && !hook.Bystander
 	for known, address := range map[*[]string]string{&s.URLs: digestURL(hook.URL), &s.SeenURLs: digestURL(hook.LiveURL)} {
 		if !slices.Contains(*known, address) {
 			*known, changed = append(*known, address), true
 		}
 	}
-	s.CreatedAt, s.Events, s.Variant = hook.CreatedAt, hook.Events, variant
+	s.CreatedAt, s.Events, s.Variant, s.Served = hook.CreatedAt, hook.Events, variant, s.Served || !hook.Bystander
 	return changed
 }
 

@@ -3,6 +3,7 @@ package hooklog
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -108,7 +109,7 @@ func (l Logs) claims(ctx context.Context, role Role, since time.Time) (map[strin
 		if err != nil {
 			return nil, err
 		}
-		if stored.Key[len(stored.Key)-len(suffix):] != suffix {
+		if !strings.HasSuffix(stored.Key, suffix) {
 			continue
 		}
 		var claim Claim

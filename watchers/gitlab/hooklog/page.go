@@ -22,6 +22,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/text"
 	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/payload"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
@@ -59,10 +60,11 @@ type Entry struct {
 	Logged  time.Time `json:"logged"`
 	// Undated entries come from older instances. They were made at some time from Started to Logged.
 	Undated bool `json:"undated,omitempty"`
-	// Blank is set if the log lacks the body: it was too large, or its template failed.
-	Blank    bool `json:"blank,omitempty"`
-	HadToken bool `json:"-"`
-	request  request
+	// Blank is set if the log lacks the body: it was too large, its template failed, or its ref was redacted.
+	Blank bool `json:"blank,omitempty"`
+	// Secrets names the headers whose values the log hides: the token's and the custom ones.
+	Secrets []string `json:"-"`
+	request request
 }
 
 type request struct {
@@ -109,20 +111,20 @@ func (l Logs) FirstPage(ctx context.Context, hookID string) (*Page, error) {
 	return page, err
 }
 
-// LastFailure returns the time of a log's newest failure, even if later successes have pushed it
-// off the first page. That takes a request only if the copy does not reach that page.
-func (l Logs) LastFailure(ctx context.Context, hookID string, first *Page) (time.Time, error) {
+// LastFailure returns the time of a log's newest failure. A busy hook's costs a request, as a page
+// of successes has come since the last copy.
+func (l Logs) LastFailure(ctx context.Context, hookID string, first *Page) (last time.Time, busy bool, err error) {
 	copied, err := l.state(ctx, hookID)
 	if err != nil {
-		return time.Time{}, err
+		return last, false, err
 	}
 	page := first
-	if first.more && first.Entries[len(first.Entries)-1].ID > copied.TopID && !slices.ContainsFunc(first.Entries, Entry.Failed) {
+	if busy = first.more && first.Entries[len(first.Entries)-1].ID > copied.TopID && !slices.ContainsFunc(first.Entries, Entry.Failed); busy {
 		if page, err = l.read(ctx, hookID, url.Values{"status": {"client_failure,server_failure"}}, 1, 1); err != nil {
-			return time.Time{}, err
+			return last, busy, err
 		}
 	}
-	return window.Later(copied.LastFailure, page.lastFailure()), nil
+	return window.Later(copied.LastFailure, page.lastFailure()), busy, nil
 }
 
 func (p *Page) lastFailure() (last time.Time) {
@@ -190,9 +192,11 @@ func entryOf(item gjson.Result) Entry {
 		entry.Started = entry.Logged.Add(-time.Duration(min(max(item.Get("execution_duration").Float(), 0), 600) * float64(time.Second)))
 	}
 	keys := body.Get("@keys").Array()
-	entry.Blank = !body.IsArray() && (!body.IsObject() || len(keys) == 0 || len(keys) == 1 && body.Get("oversize").Bool())
+	entry.Blank = !body.IsArray() && (!body.IsObject() || len(keys) == 0 || len(keys) == 1 && body.Get("oversize").Bool() || history.Nameless(body))
 	for name, value := range item.Get("request_headers").ForEach {
-		entry.HadToken = entry.HadToken || strings.EqualFold(name.Str, "X-Gitlab-Token")
+		if value.Str == payload.Redacted {
+			entry.Secrets = append(entry.Secrets, http.CanonicalHeaderKey(name.Str))
+		}
 		for _, kept := range keptHeaders {
 			if strings.EqualFold(name.Str, kept) {
 				entry.request.Header[kept] = text.Cut(text.Line(value.Str), 200)

@@ -3,6 +3,7 @@ package hooklog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -72,23 +73,34 @@ type Query struct {
 	Role
 	KnownID string
 	Since   time.Time
-	// EventOf names the event of a trigger.
-	EventOf func(trigger string) string
+	// Triggers has the event of each trigger.
+	Triggers map[string]string
 }
 
-// Read returns the record.
-func (l Logs) Read(ctx context.Context, query Query) (*Record, error) {
+// ErrTooMany ends a read that has passed its limit.
+var ErrTooMany = errors.New("the log has too many events")
+
+// Read returns the record of up to limit events. Of those that began after until, it has only the
+// changes of issues and merge requests, which make earlier ones out of date.
+func (l Logs) Read(ctx context.Context, query Query, until time.Time, limit int) (*Record, error) {
 	record, byName := &Record{}, map[string]*Attempt{}
-	r := &reader{Logs: l, Query: query, record: record, visit: func(copied *state, entry Entry) {
+	r := &reader{Logs: l, Query: query, record: record, visit: func(copied *state, entry Entry) error {
 		attempt := byName[entry.name()]
-		if attempt == nil {
+		switch {
+		case attempt != nil:
+		case entry.Started.After(until) && entry.Version.IsZero():
+			return nil
+		case len(byName) == limit:
+			return ErrTooMany
+		default:
 			attempt = &Attempt{
-				Mark: entry.Clone(), ID: entry.ID, Name: strings.Clone(entry.name()), Event: query.EventOf(entry.Trigger), Started: entry.Started,
+				Mark: entry.Clone(), ID: entry.ID, Name: strings.Clone(entry.name()), Event: query.Triggers[entry.Trigger], Started: entry.Started,
 				HasKey: entry.Key != "", Undated: entry.Undated, Blank: entry.Blank,
 			}
 			byName[attempt.Name], record.Attempts = attempt, append(record.Attempts, attempt)
 		}
 		attempt.add(copied, entry)
+		return nil
 	}}
 	err := r.readAll(ctx)
 	if err != nil {
@@ -102,7 +114,7 @@ func (l Logs) Read(ctx context.Context, query Query) (*Record, error) {
 // Delivered returns, for each record, the time of the latest state or move that has arrived.
 func (l Logs) Delivered(ctx context.Context, query Query) (map[string]time.Time, error) {
 	latest, firstTried, seed := map[string]time.Time{}, map[uint64]int64{}, maphash.MakeSeed()
-	r := &reader{Logs: l, Query: query, record: &Record{}, visit: func(copied *state, entry Entry) {
+	r := &reader{Logs: l, Query: query, record: &Record{}, visit: func(copied *state, entry Entry) error {
 		// A resend is as old as the attempt that failed.
 		name, at := maphash.String(seed, entry.name()), entry.Started
 		if first, resent := firstTried[name]; resent {
@@ -115,6 +127,7 @@ func (l Logs) Delivered(ctx context.Context, query Query) (map[string]time.Time,
 		} else if entry.Kind != provider.OneTime && at.After(latest[entry.Record]) {
 			latest[strings.Clone(entry.Record)] = at
 		}
+		return nil
 	}}
 	return latest, r.readAll(ctx)
 }
@@ -124,7 +137,7 @@ type reader struct {
 	Logs
 	Query
 	record *Record
-	visit  func(*state, Entry)
+	visit  func(*state, Entry) error
 }
 
 func (r *reader) readAll(ctx context.Context) error {
@@ -140,11 +153,18 @@ func (r *reader) readAll(ctx context.Context) error {
 	hashed := Role{Events: r.Events, Variant: digest(r.Variant)}
 	for _, copied := range states {
 		forebear := slices.Contains(copied.URLs, digestURL(r.URL)) && hashed.Overlaps(Role{Events: copied.Events, Variant: copied.Variant})
-		if copied.ID != r.KnownID && !forebear {
-			continue
+		switch {
+		case copied.ID == r.KnownID || forebear && copied.Served:
+			err = r.read(ctx, copied, slices.DeleteFunc(slices.Clone(tests), func(test Test) bool { return test.Hook != copied.ID }))
+		case forebear:
+			err = r.rows(ctx, copied.ID, timeKey(r.Since), afterAll, func(entry Entry) error {
+				if !copied.arrived(entry) {
+					return nil
+				}
+				return r.visit(copied, entry)
+			})
 		}
-		own := slices.DeleteFunc(slices.Clone(tests), func(test Test) bool { return test.Hook != copied.ID })
-		if err := r.read(ctx, copied, own); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -186,8 +206,10 @@ func (r *reader) read(ctx context.Context, copied *state, tests []Test) error {
 		first = false
 		// A test that was noted and never sent goes with the next, or it would swallow a real event.
 		before := len(tests)
-		if tests = slices.DeleteFunc(tests, func(test Test) bool { return test.made(entry, r.EventOf) }); len(tests) == before {
-			r.visit(copied, entry)
+		if tests = slices.DeleteFunc(tests, func(test Test) bool { return test.made(entry, r.Triggers[entry.Trigger]) }); len(tests) == before {
+			if err := r.visit(copied, entry); err != nil {
+				return err
+			}
 		}
 		return run.count(entry)
 	})
@@ -223,8 +245,8 @@ func (f *failureRun) end(at time.Time) {
 }
 
 // made reports whether entry can be the test's. The first that can is: a disabled hook sends nothing else.
-func (t Test) made(entry Entry, eventOf func(string) string) bool {
-	return t.Result != NotSent && entry.ID > t.After && entry.Started.Before(t.At.Add(testTime)) && eventOf(entry.Trigger) == t.Event
+func (t Test) made(entry Entry, event string) bool {
+	return t.Result != NotSent && entry.ID > t.After && entry.Started.Before(t.At.Add(testTime)) && event == t.Event
 }
 
 func (a *Attempt) add(copied *state, entry Entry) {
