@@ -44,7 +44,7 @@ func (r *recovery) judge(o occurrence) (candidate, bool) {
 
 func (r *recovery) judgeUnlogged(o occurrence) (event provider.Event, mark history.Mark, ok bool) {
 	h := o.happening
-	if !r.rebuilds || !h.Within(r.Window) && !(r.overhangs(h.At) && r.record.Complete(h.At)) {
+	if wanted := h.Within(r.Window) || r.overhangs(h.At) && r.record.Complete(h.At); !r.rebuilds || !wanted {
 		return event, mark, false
 	}
 	if h.Hides != "" {

@@ -86,7 +86,7 @@ func (s *source) catchUp(ctx context.Context, sub provider.Subscription, knownID
 		hook.Tripped = live.Health != provider.Active // The list alone knows of no other failures.
 		hook.Bystander = knownID != "" && live.ID != knownID
 		// Another hook's variables may lead to another receiver.
-		alike := live.URL == sub.URL && query.Overlaps(roleOf(live.Subscription)) && !(hook.Bystander && placeholder.MatchString(live.URL))
+		alike := live.URL == sub.URL && query.Overlaps(roleOf(live.Subscription)) && (!hook.Bystander || !placeholder.MatchString(live.URL))
 		if live.ID != knownID && !alike {
 			continue
 		}
