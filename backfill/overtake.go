@@ -12,12 +12,11 @@ import (
 	"github.com/hookmedic/hookmedic/internal/window"
 )
 
-// arrivals is the latest events that one hook's receiver has had, by record. Only the hook's lane uses it.
+// arrivals is the latest events that one hook's receiver has had from the provider, by record.
 type arrivals struct {
 	// span runs from the oldest event that was asked about to the moment of asking.
-	span window.Window
-	// live came from the provider, and ours from the queue.
-	live, ours map[string]time.Time
+	span   window.Window
+	latest map[string]time.Time
 }
 
 // setOvertakenAside takes those deliveries out of the queue that would undo a later event which the
@@ -38,13 +37,13 @@ func (r *Refresher) setOvertakenAside(ctx context.Context, writer store.Writer, 
 	}
 	var overtaken []delivery.Delivery
 	for _, d := range exposed {
-		if _, asked := arrived.ours[d.Record]; !asked && d.Kind == provider.Move {
-			if arrived.ours[d.Record], err = delivery.LatestMove(ctx, r.DB, []int64{hook.ID}, d.Record); err != nil {
-				r.byHook.Delete(hook.ID)
+		var ours time.Time
+		if d.Kind == provider.Move {
+			if ours, err = delivery.LatestMove(ctx, r.DB, hook.ID, d.Record); err != nil {
 				return false, err
 			}
 		}
-		if window.Later(arrived.live[d.Record], arrived.ours[d.Record]).Truncate(time.Millisecond).After(d.HappenedAt.Time) {
+		if window.Later(arrived.latest[d.Record], ours).Truncate(time.Millisecond).After(d.HappenedAt.Time) {
 			overtaken = append(overtaken, d)
 		}
 	}
@@ -62,19 +61,19 @@ func (r *Refresher) setOvertakenAside(ctx context.Context, writer store.Writer, 
 }
 
 // arrivalsAt asks again unless the last answer is recent, reaches back far enough, and came after
-// each of the deliveries was last queued, released or tried.
+// each of the deliveries was last released or tried.
 func (r *Refresher) arrivalsAt(ctx context.Context, hook *catalog.Hook, exposed []delivery.Delivery) (*arrivals, error) {
 	now := r.DB.Now()
 	oldest, touched := now, now.Add(-freshFor)
 	for _, d := range exposed {
-		oldest, touched = window.Earlier(oldest, d.HappenedAt.Time), window.Later(touched, window.Later(d.TouchedAt.Time, d.DueAt.Time))
+		oldest, touched = window.Earlier(oldest, d.HappenedAt.Time), window.Later(touched, d.TouchedAt.Time)
 	}
 	if stored, ok := r.byHook.Load(hook.ID); ok {
 		if last := stored.(*arrivals); !oldest.Before(last.span.Since) && !last.span.Until.Before(touched) {
 			return last, nil
 		}
 	}
-	arrived := &arrivals{span: window.Window{Since: oldest, Until: now}, live: map[string]time.Time{}, ours: map[string]time.Time{}}
+	arrived := &arrivals{span: window.Window{Since: oldest, Until: now}, latest: map[string]time.Time{}}
 	if witness, ok := hook.Source.API.(provider.Witness); ok {
 		for _, declared := range hook.Subscriptions {
 			sub, err := hook.Effective(ctx, r.DB, declared)
@@ -86,7 +85,7 @@ func (r *Refresher) arrivalsAt(ctx context.Context, hook *catalog.Hook, exposed 
 				return nil, err
 			}
 			for record, at := range delivered {
-				arrived.live[record] = window.Later(arrived.live[record], at)
+				arrived.latest[record] = window.Later(arrived.latest[record], at)
 			}
 		}
 	}

@@ -124,11 +124,10 @@ func Overtake(ctx context.Context, tx *store.Tx, d Delivery) error {
 }
 
 // LatestMove returns when the latest Move event happened that we have delivered about a record.
-func LatestMove(ctx context.Context, db store.Reader, hookIDs []int64, record string) (time.Time, error) {
+func LatestMove(ctx context.Context, db store.Reader, hookID int64, record string) (time.Time, error) {
 	var latest store.Time
 	err := db.Get(ctx, &latest, `
-		SELECT COALESCE(MAX(happened_at), 0) FROM deliveries WHERE record = ? AND state = 'delivered' AND kind = ? AND hook_id + 0 IN (?)`,
-		record, provider.Move, hookIDs)
+		SELECT COALESCE(MAX(happened_at), 0) FROM deliveries WHERE hook_id = ? AND record = ? AND state = 'delivered' AND kind = 'move'`, hookID, record)
 	return latest.Time, err
 }
 

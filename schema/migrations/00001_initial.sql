@@ -199,6 +199,7 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_due ON deliveries (hook_id, due_at, id) WHERE state = 'pending';
 CREATE INDEX deliveries_stuck ON deliveries (hook_id, state) WHERE state IN ('held', 'failed');
 CREATE INDEX deliveries_by_record ON deliveries (record, state, id);
+CREATE INDEX deliveries_moved ON deliveries (hook_id, record, happened_at) WHERE state = 'delivered' AND kind = 'move';
 
 -- Apart from deliveries, so that an attempt does not rewrite a body, and a body can be pruned.
 CREATE TABLE messages (
