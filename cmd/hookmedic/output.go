@@ -101,6 +101,10 @@ func (p *page) hooks(reports []watchers.Report) {
 	p.lines(append(advice, slices.Compact(unseen)...)...)
 }
 
+func handoverRemark(report watchers.Report, f watchers.Finding) string {
+	return fmt.Sprintf("%s of %s has a new secret. %s", f.Event, report.Name, f.Handover)
+}
+
 func remarksOn(report watchers.Report, f watchers.Finding) (remarks []string) {
 	name := f.Event + " of " + report.Name
 	if f.Detail != "" {
@@ -110,7 +114,7 @@ func remarksOn(report watchers.Report, f watchers.Finding) (remarks []string) {
 		remarks = append(remarks, fmt.Sprintf("%s: %s will delete it at %s unless a delivery succeeds.", name, report.Source.Type.Title, text.Time(f.DoomedAt.Time)))
 	}
 	if f.Handover != "" {
-		remarks = append(remarks, fmt.Sprintf("%s has a new secret. %s", name, f.Handover))
+		remarks = append(remarks, handoverRemark(report, f))
 	}
 	return remarks
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/hookmedic/hookmedic/watchers"
 )
 
+const remindAfter = 3 * time.Second
+
 type repairFlags struct {
 	watchers.Options
 	window windowFlags
@@ -110,10 +112,13 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 		}
 	}
 
+	// Deliveries may be waiting for the very secret that the results would tell of only afterwards.
+	reminder := time.AfterFunc(remindAfter, func() { a.noteHandovers(reports) })
 	progress := a.newProgress()
 	failure := e.Drain(ctx, engine.Drain{
 		Gaps: func(g *gap.Gap) bool { return !slices.Contains(unchecked, g.HookID) }, Wait: flags.wait, Alert: true, Progress: progress.show,
 	})
+	reminder.Stop()
 	progress.end()
 	gaps, err := e.Gaps(ctx, `id IN (?) OR `+engine.HasBacklog, ids)
 	if err != nil {
@@ -123,4 +128,14 @@ func (a *app) repair(ctx context.Context, e *engine.Engine, flags repairFlags) e
 		a.note("No gap needed a start, so --since changed nothing. To recover a window anyway: hookmedic backfill --since %s", text.Time(flags.Since))
 	}
 	return outcome(errors.Join(failureOf(reports), failure, a.printRepair(reports, gaps), a.observe(ctx, e, reports)), troubled(reports) || incomplete(gaps))
+}
+
+func (a *app) noteHandovers(reports []watchers.Report) {
+	for _, report := range reports {
+		for _, finding := range report.Hooks {
+			if finding.Handover != "" {
+				a.note("%s", handoverRemark(report, finding))
+			}
+		}
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,4 +43,22 @@ func TestWrongKeyStopsTheWorkAndDestroysNothing(t *testing.T) {
 	d.run(0, "secret", "reset", "--yes").says("Deleted 1 secret.")
 	d.run(0, "check")
 	wantShown()
+}
+
+func TestRepairThatWaitsForANewSecretSaysSoAndGoesOnOnceItIsInstalled(t *testing.T) {
+	d := newRoom(t)
+	s := fake.StartStage(time.Now)
+	t.Cleanup(s.Close)
+	d.env = []string{"HOOKMEDIC_KEY=a key for tests and nothing else"}
+	d.declare(fmt.Sprintf("{name: fans, provider: patreon, api_url: %q, %s}", s.API(), s.Source()))
+	s.Remove()
+	member := s.Act()
+
+	repair := d.start("repair", "--create", "--since", "1h", "--wait", "1m")
+	d.eventually("it had asked", func() bool { return strings.Contains(repair.stderr.String(), "hookmedic secret show --source fans") })
+	s.InstallSecret(strings.TrimSpace(d.run(0, "secret", "show").stdout.String()))
+	repair.exits(2).says("ok (was missing) created", "has a new secret")
+	if arrivals := s.Arrivals(); len(arrivals) != 1 || arrivals[0].ID != member {
+		t.Fatalf("arrivals = %v", arrivals)
+	}
 }

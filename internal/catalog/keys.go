@@ -121,7 +121,7 @@ func (h *Hook) SigningKeys(ctx context.Context, db store.Reader, secrets *vault.
 		likely = nil
 	case sub.lost():
 		likely = []string{configured}
-	case sub.Handover != "" && sub.Handshake && sub.StalledSince.IsZero():
+	case sub.Handover != "" && (configured == ring.Current || sub.Handshake && sub.StalledSince.IsZero()):
 		likely = []string{ring.Current, ring.Previous, configured}
 	case sub.Handover != "":
 		likely = []string{ring.Previous, configured, ring.Current}

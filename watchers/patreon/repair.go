@@ -18,7 +18,7 @@ const (
 	// flushTimeout is long because Patreon sends its whole queue before it answers.
 	flushTimeout = 3 * time.Minute
 
-	handover = "Patreon chose a new secret for the hook, and does not tell the receiver: put it in the receiver's settings. " +
+	handover = "Patreon does not tell the receiver, so put it in the receiver's settings. " +
 		"Until then Patreon keeps the events that the receiver refuses, and hookmedic has them sent afterwards."
 )
 
