@@ -2,13 +2,13 @@ SCHEMA ?=
 BENCH_FLAGS ?=
 FUZZ_TIME ?= 10s
 # Most tests wait on timers and sockets, so more of them run at once than there are cores.
-GO_TEST := go test -parallel 6
+GO_TEST := go test -parallel 10
 GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 
 # The binary is static, and one setting lets all targets share the build cache.
 export CGO_ENABLED := 0
 
-.PHONY: help build demo test test-race test-postgres test-contract fuzz lint generate verify bench
+.PHONY: help build demo test test-race test-postgres test-contract fuzz lint generate verify bench warm
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,6 +52,9 @@ verify: generate ## Fail if generated files or go.mod are stale
 
 bench: build ## Measure speed, memory and rate-limit points; needs Linux and 30 GB of temporary disk
 	go run ./bench $(BENCH_FLAGS)
+
+warm: $(GOLANGCI_LINT) ## Build what lint and test-race need, and run nothing
+	CGO_ENABLED=1 go build -race ./...
 
 contract/node_modules: contract/package-lock.json
 	cd contract && npm ci --no-audit --no-fund --loglevel=error
