@@ -19,6 +19,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/window"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/history"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
+	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
 // isoSince is the major version from which bodies have ISO 8601 times.
@@ -158,7 +159,8 @@ func (r *recovery) overhangs(t time.Time) bool {
 
 func (r *recovery) find(ctx context.Context, events []string) ([]*history.Happening, error) {
 	about, err := r.api.Get(ctx, "version", nil, "version")
-	if err != nil {
+	// It only picks the format of times, so an instance that will not tell is taken to be current.
+	if err != nil && !rest.Absent(err) {
 		return nil, fmt.Errorf("read GitLab's version: %w", err)
 	}
 	r.version = text.Cut(text.Line(about.Get("version").Str), 40)

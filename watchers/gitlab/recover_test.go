@@ -11,6 +11,7 @@ import (
 	"github.com/hookmedic/hookmedic/internal/delivery"
 	"github.com/hookmedic/hookmedic/internal/engine/enginetest"
 	"github.com/hookmedic/hookmedic/internal/provider"
+	"github.com/hookmedic/hookmedic/internal/stage"
 	"github.com/hookmedic/hookmedic/watchers"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/fake"
 )
@@ -538,4 +539,19 @@ func TestCommentOnAWholeCommitIsHeld(t *testing.T) {
 	w.project.Comment(fake.Commit, 1, false)
 	w.mend()
 	enginetest.Equal(t, "held", w.Gap().Held, 1)
+}
+
+func TestInstanceThatHidesItsVersionIsStillRebuilt(t *testing.T) {
+	w := setup(t, setting{})
+	w.proxy.Intercept(func(out http.ResponseWriter, r *http.Request, api http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/version") {
+			stage.Reply(out, http.StatusForbidden, map[string]string{"message": "403 Forbidden"})
+		} else {
+			api.ServeHTTP(out, r)
+		}
+	})
+	w.gitlab.Disable(w.hookID)
+	w.project.Push("main", 1)
+	w.mend()
+	w.wantRecovered("push main")
 }
