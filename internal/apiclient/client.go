@@ -90,7 +90,7 @@ func (c *Client) Do(ctx context.Context, request Request) error {
 		case class == provider.Transient && failures[class] < transientTries && request.Idempotent:
 		default:
 			message := text.Cut(text.Line(secret.Redact(err.Error(), token)), maxErrorLength)
-			return &provider.Error{Class: class, Message: message, RetryAfter: asked}
+			return &provider.Error{Class: class, Message: message, RetryAfter: asked, Refusal: provider.Refused(err)}
 		}
 		if err := wait.For(ctx, min(max(asked, wait.Backoff(failures[class], 250*time.Millisecond, longestWait)), longestWait)); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/internal/secret"
 )
 
@@ -71,6 +72,30 @@ func TestRetryAfterForms(t *testing.T) {
 	} {
 		if got := RetryAfter(http.Header{"Retry-After": {value}}, time.Minute); got != want {
 			t.Errorf("%q = %s, want %s", value, got, want)
+		}
+	}
+}
+
+func TestOnlyTheLastAttemptsRefusalIsReported(t *testing.T) {
+	for lastAnswers, want := range map[bool]int{true: http.StatusNotFound, false: 0} {
+		var requests atomic.Int64
+		client := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			switch {
+			case requests.Add(1) == 1:
+				w.WriteHeader(http.StatusTooManyRequests)
+			case lastAnswers:
+				w.WriteHeader(http.StatusNotFound)
+			default:
+				panic(http.ErrAbortHandler)
+			}
+		})
+		err := client.Do(t.Context(), Request{Method: http.MethodPost, Read: func(answer Answer) error {
+			failure := answer.Failure("")
+			failure.Refusal.Status = answer.Status
+			return failure
+		}})
+		if got := provider.Refused(err).Status; err == nil || got != want {
+			t.Errorf("refused with %d, want %d: %v", got, want, err)
 		}
 	}
 }

@@ -30,6 +30,22 @@ type Error struct {
 	Message string
 	// RetryAfter is the wait that the remote party asked for, if any.
 	RetryAfter time.Duration
+	Refusal    Refusal
+}
+
+// Refusal is the API's own word on a request, as opposed to a page from a proxy in front of it.
+type Refusal struct {
+	Status int
+	// Reason is the part of the error body that the provider's own code branches on.
+	Reason string
+}
+
+// Refused returns the refusal that err ended with. Its status is zero for any other outcome.
+func Refused(err error) Refusal {
+	if classed, ok := errors.AsType[*Error](err); ok {
+		return classed.Refusal
+	}
+	return Refusal{}
 }
 
 func (e *Error) Error() string { return e.Message }

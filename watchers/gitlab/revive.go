@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookmedic/hookmedic/internal/provider"
 	"github.com/hookmedic/hookmedic/watchers/gitlab/hooklog"
-	"github.com/hookmedic/hookmedic/watchers/gitlab/rest"
 )
 
 // harmless runs from made-up events to repeats of real ones. Those that often start a build or a
@@ -77,10 +76,10 @@ func (s *source) test(ctx context.Context, live *provider.Live, name string) (se
 	}
 	_, err = s.write(ctx, http.MethodPost, s.hookPath(live.ID)+"/test/"+name+flagSuffix, &form{})
 	outcome := "no 2xx"
-	switch refusal := rest.Refused(err); {
+	switch refusal := provider.Refused(err); {
 	case err == nil:
 		note.Result = hooklog.Passed
-	case refusal.Status == http.StatusBadRequest, refusal.Status == http.StatusUnprocessableEntity && lacksData(refusal.Said):
+	case refusal.Status == http.StatusBadRequest, refusal.Status == http.StatusUnprocessableEntity && lacksData(refusal.Reason):
 		note.Result = hooklog.NotSent
 	case refusal.Status == http.StatusUnprocessableEntity:
 		// The refusal quotes the receiver's answer, which is not ours to pass on. The log has its status.

@@ -3,7 +3,6 @@ package patreon
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -26,21 +25,14 @@ const (
 	listingTries = 3
 )
 
-// refusal is an error that the API itself has explained, unlike a page from the CDN in front of it.
-type refusal struct {
-	error
-	status      int
-	staleCursor bool
-}
+func staleCursor(err error) bool { return provider.Refused(err).Reason == cursorParameter }
 
-func (r *refusal) Unwrap() error { return r.error }
-
-// refusedWith returns the status of the API's own refusal, or 0 for any other outcome.
+// refusedWith returns the status of the API's own refusal, or 0 for a stale cursor and any other outcome.
 func refusedWith(err error) int {
-	if refused, ok := errors.AsType[*refusal](err); ok && !refused.staleCursor {
-		return refused.status
+	if staleCursor(err) {
+		return 0
 	}
-	return 0
+	return provider.Refused(err).Status
 }
 
 // forbidden reports whether the token, or its scopes, were refused. A missing scope can be either status.
@@ -53,10 +45,8 @@ func askedTooMuch(err error) bool { return forbidden(err) || refusedWith(err) ==
 
 // call returns the answer's document, which is compact, and has data unless the request is a write.
 func (s *source) call(ctx context.Context, request apiclient.Request) (document gjson.Result, err error) {
-	var refused *refusal
 	request.Path = apiPath + request.Path
 	request.Read = func(answer apiclient.Answer) error {
-		refused = nil
 		text, unreadable := compact(answer.Body)
 		document = gjson.Parse(text)
 		if answer.OK() {
@@ -69,19 +59,11 @@ func (s *source) call(ctx context.Context, request apiclient.Request) (document 
 		failure := answer.Failure(cmp.Or(first.Get("detail").Str, first.Get("title").Str, first.Get("code_name").Str))
 		failure.RetryAfter = max(failure.RetryAfter, time.Duration(min(first.Get("retry_after_seconds").Float(), 600)*float64(time.Second)))
 		if first.IsObject() {
-			refused = &refusal{status: answer.Status, staleCursor: first.Get("source.parameter").Str == cursorParameter}
+			failure.Refusal = provider.Refusal{Status: answer.Status, Reason: first.Get("source.parameter").Str}
 		}
 		return failure
 	}
-	// Pace runs before each attempt, and one that gets no answer must not inherit an earlier refusal.
-	request.Pace = func(context.Context) error {
-		refused = nil
-		return nil
-	}
-	if err = s.client.Do(ctx, request); err != nil && refused != nil && ctx.Err() == nil {
-		refused.error = err
-		return document, refused
-	}
+	err = s.client.Do(ctx, request)
 	return document, err
 }
 
@@ -103,7 +85,7 @@ func (t tally) cut() bool { return t.Listed < t.Total-t.Total/100 }
 func walk(read func(cursor string) (gjson.Result, error)) (tally, error) {
 	for range listingTries {
 		counted, err := walkOnce(read)
-		if refused, ok := errors.AsType[*refusal](err); !ok || !refused.staleCursor {
+		if !staleCursor(err) {
 			return counted, err
 		}
 	}

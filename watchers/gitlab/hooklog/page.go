@@ -105,7 +105,7 @@ func (p *Page) TopID() (top int64) {
 // FirstPage returns nil if the instance is older than the log's API.
 func (l Logs) FirstPage(ctx context.Context, hookID string) (*Page, error) {
 	page, err := l.page(ctx, hookID, 1)
-	if refusal := rest.Refused(err); refusal.Status == http.StatusNotFound && refusal.Said == "" {
+	if refusal := provider.Refused(err); refusal.Status == http.StatusNotFound && refusal.Reason == "" {
 		return nil, nil
 	}
 	return page, err
@@ -144,7 +144,7 @@ func (l Logs) read(ctx context.Context, hookID string, query url.Values, number,
 	page := &Page{readAt: l.Now()}
 	path := l.HooksPath + "/" + url.PathEscape(hookID) + "/events"
 	items, more, err := l.API.Page(ctx, path, query, number, size)
-	if class, _ := provider.Classify(err); class == provider.Permanent && rest.Refused(err).Status == 0 {
+	if class, _ := provider.Classify(err); class == provider.Permanent && provider.Refused(err).Status == 0 {
 		// Twenty bodies can be more than one answer may hold.
 		for i := range size {
 			var one []gjson.Result

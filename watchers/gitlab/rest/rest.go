@@ -4,7 +4,6 @@ package rest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -32,45 +31,27 @@ type Client struct {
 	Root string
 }
 
-// Refusal is an error that the API itself gave, as opposed to a proxy in front of it.
-type Refusal struct {
-	Status int
-	// Said is GitLab's "message". A route or parameter that it does not know has none.
-	Said string
-	err  error
-}
-
-func (r *Refusal) Error() string { return r.err.Error() }
-func (r *Refusal) Unwrap() error { return r.err }
-
-// Refused returns err as a Refusal. Its status is zero if err is anything else.
-func Refused(err error) Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return *refusal
-	}
-	return Refusal{}
-}
-
 // Absent reports whether GitLab says that something is not there, or not for these credentials.
 func Absent(err error) bool {
-	status := Refused(err).Status
+	status := provider.Refused(err).Status
 	return status == http.StatusNotFound || status == http.StatusForbidden
 }
 
 func (c *Client) do(ctx context.Context, request apiclient.Request, read func(gjson.Result, http.Header) error) error {
-	var refusal Refusal
 	request.Path = c.Root + "/api/v4/" + request.Path
 	request.Read = func(answer apiclient.Answer) error {
-		refusal = Refusal{}
 		var body gjson.Result
 		if gjson.ValidBytes(answer.Body) {
 			body = gjson.ParseBytes(answer.Body)
 		}
 		if !answer.OK() {
-			if body.Get("message").Exists() || body.Get("error").Exists() {
-				refusal = Refusal{Status: answer.Status, Said: body.Get("message").String()}
+			// A route or parameter that GitLab does not know has an "error" and no message.
+			message := body.Get("message")
+			failure := answer.Failure(cmp.Or(message.String(), body.Get("error_description").Str, body.Get("error").Str))
+			if message.Exists() || body.Get("error").Exists() {
+				failure.Refusal = provider.Refusal{Status: answer.Status, Reason: message.String()}
 			}
-			return answer.Failure(cmp.Or(refusal.Said, body.Get("error_description").Str, body.Get("error").Str))
+			return failure
 		}
 		// A refusal's header may be that of a narrower limit, such as the one on tests.
 		if limit, err := strconv.Atoi(answer.Header.Get("RateLimit-Limit")); err == nil {
@@ -78,12 +59,7 @@ func (c *Client) do(ctx context.Context, request apiclient.Request, read func(gj
 		}
 		return read(body, answer.Header)
 	}
-	err := c.Do(ctx, request)
-	if err != nil && refusal.Status != 0 {
-		refusal.err = err
-		return &refusal
-	}
-	return err
+	return c.Do(ctx, request)
 }
 
 var errGarbled = provider.Errorf(provider.Transient, "the answer is cut short, or is not the API's JSON")
