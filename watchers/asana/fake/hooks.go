@@ -19,8 +19,6 @@ import (
 const (
 	heartbeatInterval = 8 * time.Hour
 	patience          = 24 * time.Hour
-	// transit dates a delivery later than its events, as at Asana. Loopback alone is too fast for that.
-	transit = time.Millisecond
 )
 
 var poster = apiclient.NewHTTP(10 * time.Second)
@@ -168,7 +166,6 @@ func (w *Workspace) deliver(h *hook) (survives bool) {
 			return true
 		}
 		body, _ := json.Marshal(object{"events": events}) // Maps of strings always encode.
-		time.Sleep(transit)
 		status, _, content := post(h.Target, "X-Hook-Signature", signature(h.Secret, body), body)
 		now = w.clock()
 		if !accepted(status) {
