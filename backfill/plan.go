@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -80,8 +81,7 @@ func plan(targets []*target, events []provider.Event, known ledger, now time.Tim
 		steps[i] = &step{event: event, target: t, position: i, verdict: t.judge(event, now), entry: known.entry(t, event)}
 	}
 	// Those that are only recorded come last, so that they follow a twin that is to be sent.
-	skipped := func(s *step) int { return len(s.skip) }
-	for _, s := range slices.SortedStableFunc(slices.Values(steps), func(a, b *step) int { return skipped(a) - skipped(b) }) {
+	for _, s := range slices.SortedStableFunc(slices.Values(steps), func(a, b *step) int { return cmp.Compare(a.skip, b.skip) }) {
 		if s.entry != nil {
 			s.requeue, s.deferred = s.verdict == verdict{} && s.mayRequeue(), false
 			continue

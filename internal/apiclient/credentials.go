@@ -36,11 +36,11 @@ type API struct {
 func (c Credentials) Client(setup provider.Setup, api API) (*Client, error) {
 	switch refreshes := c.RefreshToken.IsSet(); {
 	case !refreshes && !c.Token.IsSet():
-		return nil, &provider.KeyError{Key: "token", Message: "token is missing: give a token, or refresh_token with client_id and client_secret"}
+		return nil, provider.BadKey("token", "is missing: give a token, or refresh_token with client_id and client_secret")
 	case refreshes && (c.ClientID == "" || !c.ClientSecret.IsSet()):
-		return nil, &provider.KeyError{Key: "refresh_token", Message: "refresh_token needs client_id and client_secret"}
+		return nil, provider.BadKey("refresh_token", "needs client_id and client_secret")
 	case !refreshes && (c.ClientID != "" || c.ClientSecret.IsSet()):
-		return nil, &provider.KeyError{Key: "client_id", Message: "client_id and client_secret are only used with refresh_token"}
+		return nil, provider.BadKey("client_id", "and client_secret are only used with refresh_token")
 	}
 	credential, err := c.RefreshToken.Or(c.Token).Reveal()
 	if err != nil {

@@ -134,3 +134,6 @@ type KeyError struct {
 }
 
 func (e *KeyError) Error() string { return e.Message }
+
+// BadKey returns a KeyError whose sentence starts with the key.
+func BadKey(key, complaint string) error { return &KeyError{Key: key, Message: key + " " + complaint} }

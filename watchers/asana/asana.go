@@ -88,7 +88,7 @@ func gidIn(typed string, address *regexp.Regexp) string {
 func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	workspace := gidIn(c.Workspace, workspaceAddress)
 	if workspace == "" {
-		return nil, &provider.KeyError{Key: "workspace", Message: "workspace must be the workspace's gid: the number after app.asana.com/1/ in the browser"}
+		return nil, provider.BadKey("workspace", "must be the workspace's gid: the number after app.asana.com/1/ in the browser")
 	}
 	client, err := c.Client(setup, apiclient.API{Host: "app.asana.com", TokenPath: "/-/oauth_token", RateLimit: 150})
 	if err != nil {

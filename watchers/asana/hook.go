@@ -36,32 +36,29 @@ var resourceAddress = regexp.MustCompile(`^(?:(\d{1,30})|(?:https?://)?app\.asan
 	`)(?:\?.*)?)$`)
 
 func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
-	refuse := func(key, complaint string) (provider.Declaration, error) {
-		return provider.Declaration{}, &provider.KeyError{Key: key, Message: key + " " + complaint}
-	}
 	if _, err := apiclient.ParseURL(hook.URL); err != nil {
-		return refuse("url", err.Error())
+		return provider.Declaration{}, provider.BadKey("url", err.Error())
 	}
 	resource := gidIn(c.Resource, resourceAddress)
 	target, claimed := [2]string{resource, hook.URL}, c.source.claims
 	switch {
 	case len(hook.Events) > 0:
-		return refuse("events", "is not for Asana: a hook takes filters, such as filters: [{resource_type: task, action: added}]")
+		return provider.Declaration{}, provider.BadKey("events", "is not for Asana: a hook takes filters, such as filters: [{resource_type: task, action: added}]")
 	case resource == "":
-		return refuse("resource", "must be the gid of the project, task or other resource that the hook watches, such as 1204567890123456")
+		return provider.Declaration{}, provider.BadKey("resource", "must be the gid of the project, task or other resource that the hook watches, such as 1204567890123456")
 	case claimed.targets[target]:
-		return refuse("resource", resource+" is already declared for this URL, and would be delivered twice; give one hook all the filters")
+		return provider.Declaration{}, provider.BadKey("resource", resource+" is already declared for this URL, and would be delivered twice; give one hook all the filters")
 	}
 	claimed.targets[target], claimed.slots[c.source.slot(resource)] = true, c.source
 	sub := provider.Subscription{Key: keyPrefix + resource, URL: hook.URL}
 	if c.Filters != nil {
 		for i := range c.Filters {
 			if err := c.Filters[i].validate(); err != nil {
-				return refuse(optionFilters, err.Error())
+				return provider.Declaration{}, provider.BadKey(optionFilters, err.Error())
 			}
 		}
 		if resource == c.source.workspace && (len(c.Filters) == 0 || slices.ContainsFunc(c.Filters, func(f filter) bool { return len(f.Fields) > 0 })) {
-			return refuse(optionFilters, "on a whole workspace must not be empty, and cannot have fields")
+			return provider.Declaration{}, provider.BadKey(optionFilters, "on a whole workspace must not be empty, and cannot have fields")
 		}
 		sub.Options = map[string]string{optionFilters: c.Filters.String()}
 	}

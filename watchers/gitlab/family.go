@@ -26,7 +26,7 @@ func (s *source) parseFamily(pattern string) (provider.Source, error) {
 		group = strings.TrimSuffix(pattern, "/*")
 	}
 	if group == pattern || strings.Contains(group, "*") {
-		return nil, refuse("projects", "must be group/** for every project below a group, or group/* for those directly in it")
+		return nil, provider.BadKey("projects", "must be group/** for every project below a group, or group/* for those directly in it")
 	}
 	id, err := s.parsePath("projects", group)
 	s.level, s.id = projectLevel, id+pattern[len(group):]

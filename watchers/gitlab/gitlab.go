@@ -85,10 +85,6 @@ type sourceConfig struct {
 	SigningToken secret.Value `key:"signing_token"`
 }
 
-func refuse(key, complaint string) error {
-	return &provider.KeyError{Key: key, Message: key + " " + complaint}
-}
-
 func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	given := 0
 	for _, set := range []bool{c.Project != "", c.Group != "", c.Projects != "", c.System} {
@@ -104,7 +100,7 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	if setup.APIURL != nil && !strings.EqualFold(setup.APIURL.Hostname(), hostedHost) {
 		api.RateLimit = selfManagedRate
 	} else if c.System {
-		return nil, refuse("system", "needs api_url: only the administrator of a self-managed instance has system hooks")
+		return nil, provider.BadKey("system", "needs api_url: only the administrator of a self-managed instance has system hooks")
 	}
 	client, err := c.Client(setup, api)
 	if err != nil {
@@ -118,7 +114,7 @@ func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 		s.level = projectLevel
 		s.id, err = s.parsePath("project", c.Project)
 		if err == nil && !strings.Contains(s.id, "/") && !number.MatchString(s.id) {
-			err = refuse("project", "must have its namespace too, such as group/"+s.id)
+			err = provider.BadKey("project", "must have its namespace too, such as group/"+s.id)
 		}
 	case c.Group != "":
 		s.level = groupLevel
@@ -140,16 +136,16 @@ func (i *instance) parsePath(key, typed string) (string, error) {
 	if _, address, pasted := strings.Cut(path, "://"); pasted {
 		var here bool
 		if path, here = strings.CutPrefix(address, i.name()+"/"); !here {
-			return "", refuse(key, "is not an address on "+i.name()+"; give its path alone, and the instance as api_url")
+			return "", provider.BadKey(key, "is not an address on "+i.name()+"; give its path alone, and the instance as api_url")
 		}
 		path, _, _ = strings.Cut(strings.TrimPrefix(path, "groups/"), "/-/")
 	}
 	path = strings.TrimSuffix(strings.Trim(path, "/"), ".git")
 	switch {
 	case strings.Contains(path, "*") && key != "projects":
-		return "", refuse(key, "takes no wildcard; for every project of a group, write projects: group/**")
+		return "", provider.BadKey(key, "takes no wildcard; for every project of a group, write projects: group/**")
 	case !validPath.MatchString(path):
-		return "", refuse(key, "must be a path such as group/app, or a numeric id")
+		return "", provider.BadKey(key, "must be a path such as group/app, or a numeric id")
 	}
 	return path, nil
 }

@@ -83,7 +83,7 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 	}
 	// A system hook gets account events without asking.
 	if len(sub.Events) == 0 && c.source.level != systemLevel {
-		return provider.Declaration{}, refuse("events", "is missing: name at least one, such as push")
+		return provider.Declaration{}, provider.BadKey("events", "is missing: name at least one, such as push")
 	}
 	sub.Events = slices.Compact(slices.Sorted(slices.Values(sub.Events)))
 	address, err := c.expand(hook.URL)
@@ -92,7 +92,7 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 	}
 	declared, own := c.source.declaredAt(hook.URL), declaration{roleOf(sub), c.source.Account()}
 	if slices.ContainsFunc(*declared, func(other declaration) bool { return other.account == own.account && other.Overlaps(own.Role) }) {
-		return provider.Declaration{}, refuse("url", "is that of another hook with the same events and branch filter, and their logs could not be told apart; "+
+		return provider.Declaration{}, provider.BadKey("url", "is that of another hook with the same events and branch filter, and their logs could not be told apart; "+
 			"make the URLs differ, if only in a variable's name")
 	}
 	*declared = append(*declared, own)
@@ -119,12 +119,12 @@ func (c *hookConfig) expand(template string) (address string, err error) {
 		variable := c.Variables[strings.Trim(reference, "{}")]
 		value, unreadable := variable.Reveal()
 		if err = cmp.Or(err, unreadable); err == nil && !variable.IsSet() {
-			err = refuse("url", "has "+reference+", so url_variables must give its value")
+			err = provider.BadKey("url", "has "+reference+", so url_variables must give its value")
 		}
 		return value
 	})
 	if _, invalid := apiclient.ParseURL(address); err == nil && invalid != nil {
-		err = refuse("url", invalid.Error())
+		err = provider.BadKey("url", invalid.Error())
 	}
 	return address, err
 }
@@ -143,14 +143,14 @@ func (c *hookConfig) declareSettings(options map[string]string) error {
 	}
 	switch strategy := options[optionStrategy]; {
 	case !slices.Contains([]string{"", byWildcard, byRegex, allBranches}, strategy):
-		return refuse(optionStrategy, "must be wildcard, regex or all_branches")
+		return provider.BadKey(optionStrategy, "must be wildcard, regex or all_branches")
 	case strategy == allBranches && options[optionFilter] != "":
-		return refuse(optionFilter, "has no effect with all_branches, and GitLab would drop it")
+		return provider.BadKey(optionFilter, "has no effect with all_branches, and GitLab would drop it")
 	case c.Template != nil && c.source.level == systemLevel:
-		return refuse(optionTemplate, "cannot be set on a system hook")
+		return provider.BadKey(optionTemplate, "cannot be set on a system hook")
 	}
 	if _, err := branchFilter(options); err != nil {
-		return refuse(optionFilter, err.Error())
+		return provider.BadKey(optionFilter, err.Error())
 	}
 	return nil
 }
@@ -173,7 +173,7 @@ func (c *hookConfig) declareSecrets(options map[string]string, token secret.Valu
 		c.SigningToken = c.SigningToken.Or(c.source.signingToken)
 	}
 	if !token.IsSet() && !c.SigningToken.IsSet() && !c.Unsigned {
-		return refuse("secret", "is missing: GitLab never tells a hook's token, and a repair must not drop it. "+
+		return provider.BadKey("secret", "is missing: GitLab never tells a hook's token, and a repair must not drop it. "+
 			"Give secret or signing_token, or unsigned: true if the hook has neither")
 	}
 	if token.IsSet() {
@@ -187,21 +187,21 @@ func (c *hookConfig) declareSecrets(options map[string]string, token secret.Valu
 		}
 		encoded, prefixed := strings.CutPrefix(signingToken, "whsec_")
 		if key, err := base64.StdEncoding.DecodeString(encoded); err != nil || !prefixed || len(key) != 32 {
-			return refuse(optionSigningToken, "must be whsec_ followed by 32 bytes in padded base64, as GitLab generates it")
+			return provider.BadKey(optionSigningToken, "must be whsec_ followed by 32 bytes in padded base64, as GitLab generates it")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		switch {
 		case !validHeader.MatchString(name):
-			return refuse("custom_headers", "cannot have "+strconv.Quote(name)+": it is not a header's name")
+			return provider.BadKey("custom_headers", "cannot have "+strconv.Quote(name)+": it is not a header's name")
 		case !c.Headers[name].IsSet() || options[headerOption(name)] != "":
-			return refuse("custom_headers", "must have one value for "+name)
+			return provider.BadKey("custom_headers", "must have one value for "+name)
 		}
 		options[headerOption(name)] = present
 	}
 	for name, value := range c.Variables {
 		if !value.IsSet() || placeholder.FindString("{"+name+"}") != "{"+name+"}" {
-			return refuse("url_variables", "cannot have "+strconv.Quote(name)+": each needs a value, and a name such as path or api_key")
+			return provider.BadKey("url_variables", "cannot have "+strconv.Quote(name)+": each needs a value, and a name such as path or api_key")
 		}
 		options[variablePrefix+name] = present
 	}
@@ -214,16 +214,16 @@ func (c *hookConfig) parseRevive() error {
 	switch typed := strings.ToLower(c.Revive); {
 	case typed == "":
 	case c.source.level == systemLevel:
-		return refuse("revive", "does not apply to a system hook, which GitLab never disables")
+		return provider.BadKey("revive", "does not apply to a system hook, which GitLab never disables")
 	case typed == recreate || typed == "re-create":
 		c.Revive = recreate
 	default:
 		name, err := parseEvent(typed, c.source.level)
 		if err != nil {
-			return refuse("revive", "must be recreate, or the event of a test: "+err.Error())
+			return provider.BadKey("revive", "must be recreate, or the event of a test: "+err.Error())
 		}
 		if c.Revive = name; slices.Contains(untestable, name) {
-			return refuse("revive", "cannot be "+name+": GitLab has no test for it")
+			return provider.BadKey("revive", "cannot be "+name+": GitLab has no test for it")
 		}
 	}
 	return nil

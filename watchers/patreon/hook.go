@@ -32,10 +32,10 @@ func (s *source) NewHookConfig() provider.HookConfig { return &hookConfig{source
 
 func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 	if _, err := apiclient.ParseURL(hook.URL); err != nil {
-		return provider.Declaration{}, &provider.KeyError{Key: "url", Message: "url " + err.Error()}
+		return provider.Declaration{}, provider.BadKey("url", err.Error())
 	}
 	if len(hook.Events) == 0 {
-		return provider.Declaration{}, &provider.KeyError{Key: "events", Message: "events is missing: name at least one trigger, such as " + memberCreate}
+		return provider.Declaration{}, provider.BadKey("events", "is missing: name at least one trigger, such as "+memberCreate)
 	}
 	var events []string
 	for _, typed := range hook.Events {

@@ -84,7 +84,7 @@ var campaignAddress = regexp.MustCompile(`^(?:https?://\S+/campaigns?/)?([1-9]\d
 func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	match := campaignAddress.FindStringSubmatch(c.Campaign)
 	if match == nil {
-		return nil, &provider.KeyError{Key: "campaign", Message: "campaign must be the campaign's numeric id, not the name of its page; GET " + publicAPI + "/campaigns shows it"}
+		return nil, provider.BadKey("campaign", "must be the campaign's numeric id, not the name of its page; GET "+publicAPI+"/campaigns shows it")
 	}
 	interval, err := c.interval()
 	if err != nil {
@@ -111,7 +111,7 @@ func (c *sourceConfig) interval() (time.Duration, error) {
 	}
 	interval, err := window.ParseDuration(typed)
 	if err != nil || interval < shortestInterval {
-		return 0, &provider.KeyError{Key: "snapshots", Message: "snapshots must be off, or a time of at least 1m, such as 6h"}
+		return 0, provider.BadKey("snapshots", "must be off, or a time of at least 1m, such as 6h")
 	}
 	return interval, nil
 }

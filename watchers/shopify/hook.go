@@ -71,25 +71,22 @@ func (c *hookConfig) Declare(hook provider.Hook) (provider.Declaration, error) {
 }
 
 func (c *hookConfig) options(hook provider.Hook) (map[string]string, error) {
-	refuse := func(key, complaint string) (map[string]string, error) {
-		return nil, &provider.KeyError{Key: key, Message: key + " " + complaint}
-	}
 	if _, err := apiclient.ParseURL(hook.URL); err != nil && !isCloudTarget(hook.URL) {
-		return refuse("url", err.Error())
+		return nil, provider.BadKey("url", err.Error())
 	}
 	switch {
 	case len(hook.Events) == 0:
-		return refuse("events", "is missing: name at least one topic, such as orders/create")
+		return nil, provider.BadKey("events", "is missing: name at least one topic, such as orders/create")
 	case c.APIVersion != "" && !validVersion.MatchString(c.APIVersion):
-		return refuse("api_version", "must be a version such as "+admin.Version)
+		return nil, provider.BadKey("api_version", "must be a version such as "+admin.Version)
 	case c.Format != nil && !slices.Contains([]string{"json", "xml"}, strings.ToLower(*c.Format)):
-		return refuse(optionFormat, "must be json or xml")
+		return nil, provider.BadKey(optionFormat, "must be json or xml")
 	case c.SubscriptionName != nil && !validName.MatchString(*c.SubscriptionName):
-		return refuse(optionName, `must be 1 to 50 letters, digits, "-" or "_"`)
+		return nil, provider.BadKey(optionName, `must be 1 to 50 letters, digits, "-" or "_"`)
 	case c.SubscriptionName != nil && len(hook.Events) > 1:
-		return refuse(optionName, "needs a hook with one event, since Shopify wants each name once")
+		return nil, provider.BadKey(optionName, "needs a hook with one event, since Shopify wants each name once")
 	case slices.ContainsFunc(c.Metafields, func(name string) bool { return !validMetafield.MatchString(name) }):
-		return refuse(optionMetafields, "must each be namespace.key")
+		return nil, provider.BadKey(optionMetafields, "must each be namespace.key")
 	}
 	options := map[string]string{}
 	for key, given := range map[string]*string{optionFilter: c.Filter, optionFormat: c.Format, optionName: c.SubscriptionName} {

@@ -59,7 +59,7 @@ var shopAddress = regexp.MustCompile(`^(?:https?://)?(?:admin\.shopify\.com/stor
 func (c *sourceConfig) Open(setup provider.Setup) (provider.Source, error) {
 	match := shopAddress.FindStringSubmatch(strings.ToLower(c.Shop))
 	if match == nil {
-		return nil, &provider.KeyError{Key: "shop", Message: "shop must be the shop's myshopify.com domain, such as acme.myshopify.com"}
+		return nil, provider.BadKey("shop", "must be the shop's myshopify.com domain, such as acme.myshopify.com")
 	}
 	domain := match[1] + ".myshopify.com"
 	base := setup.APIURL
